@@ -1,0 +1,1 @@
+"""Video features, the networks, their training and their registry."""

@@ -1,0 +1,1 @@
+"""The ontal server and command line."""

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """Skip on a developer's machine, but fail in CI, where everything must be present."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Recordings and expected values whose licences keep them out of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        missing("the reference data folder ../shared/data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keep every test away from the user's own models and cache."""
+    monkeypatch.setenv("ONTAL_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
