@@ -1,0 +1,48 @@
+"""The `ontal` command. Command modules import heavy libraries only when they run."""
+
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ontal.cli.options import ConfigOption, HomeOption
+from ontal_models.errors import InputError
+
+
+class _OneSentenceErrors(TyperGroup):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except InputError as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise SystemExit(1) from None
+
+
+app = typer.Typer(
+    cls=_OneSentenceErrors,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ontal {version('ontal')}")
+        raise typer.Exit
+
+
+@app.callback()
+def ontal(
+    config: ConfigOption = None,
+    home: HomeOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Online action detection for live video, trained from cheap point labels."""
+
+
+def main() -> None:
+    app(prog_name="ontal")

@@ -1,0 +1,84 @@
+"""Every setting, declared once. Each field is a flag, an ONTAL_* variable and a TOML key."""
+
+import difflib
+import os
+import tomllib
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_data_path
+
+from ontal_models.errors import InputError
+
+
+def home() -> Path:
+    """The folder that holds models, cached features and the list of cameras."""
+    return Path(os.environ.get("ONTAL_HOME") or user_data_path("ontal")).expanduser()
+
+
+def _setting(default: Any, help: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"help": help, **limits})
+
+
+def _file(help: str) -> Any:
+    return _setting(None, help, exists=True, dir_okay=False)
+
+
+@dataclass(frozen=True)
+class ComputeSettings:
+    device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
+    precision: Literal["auto", "fp32", "bf16"] = _setting("auto", "auto is bf16 where it is fast.")
+
+
+@dataclass(frozen=True)
+class ConnectionSettings:
+    server: str | None = _setting(None, "The server's HOST:PORT.")
+    token: str | None = _setting(None, "The access token to present.")
+    server_ca: Path | None = _file("Use TLS, trusting this PEM certificate authority.")
+    tls: bool = _setting(False, "Use TLS, trusting the public certificate authorities.")
+    client_cert: Path | None = _file("The PEM certificate to present, for mutual TLS.")
+    client_key: Path | None = _file("The private key of --client-cert.")
+
+
+@dataclass(frozen=True)
+class ServerSettings(ComputeSettings):
+    model: str | None = _setting(None, "The model of streams that name none.")
+    host: str = _setting("127.0.0.1", "The address to listen on. Beyond loopback needs tokens.")
+    port: int = _setting(50051, "The gRPC port; 0 takes a free one.", min=0, max=65535)
+    http_port: int | None = _setting(None, "Serve /metrics on this port.", min=0, max=65535)
+    camera: list[str] | None = _setting(
+        None, "ID=URL of a camera to pull; repeat for more.", parser=lambda entry: entry
+    )
+    max_streams: int = _setting(256, "Streams beyond this number are refused.", min=1)
+    max_batch: int = _setting(64, "The most snippets in one backbone call.", min=1)
+    batch_wait_seconds: float = _setting(0.005, "How long a snippet waits for others.", min=0)
+    max_lag_seconds: float = _setting(2.0, "Live video that waits longer is skipped.", min=0.1)
+    idle_seconds: float = _setting(30.0, "A push that is silent this long is closed.", min=0.1)
+    camera_timeout_seconds: float = _setting(5.0, "A camera this silent is offline.", min=0.1)
+    model_switch_seconds: float = _setting(
+        30.0, "How long a promoted model waits for an action to end.", min=0
+    )
+    decoder_processes: int | None = _setting(
+        None, "Software decoder processes; by default one for each core.", min=1
+    )
+    read_token: str = _setting("", "Tokens, separated by commas, that may list and watch.")
+    push_token: str = _setting("", "Tokens, separated by commas, that may push streams.")
+    admin_token: str = _setting("", "Tokens, separated by commas, that may do everything.")
+    tls_cert: Path | None = _file("Serve TLS with this PEM certificate chain.")
+    tls_key: Path | None = _file("The private key of --tls-cert.")
+    client_ca: Path | None = _file("Require client certificates from this PEM authority.")
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings file {path}: {error}.") from None
+    known = ["home", *(each.name for each in fields(ServerSettings) + fields(ConnectionSettings))]
+    for key in values:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else "."
+            raise InputError(f"{path} has an unknown setting {key!r}{hint}")
+    return values
