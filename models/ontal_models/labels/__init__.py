@@ -1,0 +1,1 @@
+"""Point and segment labels: reading, checking, sampling and simulating them."""
