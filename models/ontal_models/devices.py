@@ -1,0 +1,60 @@
+"""Where networks run, and in what precision."""
+
+import re
+from dataclasses import dataclass
+
+import torch
+
+from ontal_models.errors import InputError
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    precision: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
+    @property
+    def cuda_index(self) -> int | None:
+        """The GPU to decode on, or None to decode in software."""
+        return self.device.index if self.device.type == "cuda" else None
+
+    def __str__(self) -> str:
+        return f"{self.device} in {self.precision}"
+
+
+def choose_device(device: str = "auto", precision: str = "auto") -> Compute:
+    """Prefer CUDA, and bf16 wherever it has instructions of its own: emulated, it is slower."""
+    chosen = _device(device)
+    if precision == "auto":
+        precision = "bf16" if _has_bf16(chosen) else "fp32"
+    if precision not in PRECISIONS:
+        raise InputError(
+            f"The precision must be auto or one of {', '.join(PRECISIONS)}, not {precision!r}."
+        )
+    return Compute(chosen, precision)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    match = re.fullmatch(r"cuda(?::([0-9]+))?", name)
+    if not match:
+        raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    index, count = int(match[1] or 0), torch.cuda.device_count()
+    if index >= count:
+        raise InputError(f"The device {name} is not available: torch sees {count} CUDA devices.")
+    return torch.device("cuda", index)
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

@@ -1,0 +1,19 @@
+"""The most that one stream may ask of a decoder."""
+
+from ontal_models.errors import InputError
+
+MAX_SIDE = 8192
+MAX_PIXELS = 8192 * 4320
+MAX_FRAME_RATE = 300
+
+
+class LimitExceeded(InputError):
+    """The video may be sound, but it is larger or faster than the limits allow."""
+
+
+def check_resolution(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise LimitExceeded(
+            f"The video is {width}x{height}, over the limit of {MAX_SIDE} pixels a side "
+            f"and {MAX_PIXELS / 1e6:.0f} megapixels."
+        )

@@ -1,0 +1,56 @@
+"""Video on its way to a decoder, as plain values that cross a network or a process boundary."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ontal_models.errors import InputError
+from ontal_models.video.limits import check_resolution
+
+
+@dataclass(frozen=True)
+class CodecConfig:
+    """What a decoder needs before the first packet."""
+
+    codec: str  # FFmpeg's name, such as h264, hevc or av1
+    time_base: Fraction  # seconds in one tick of the packets' times
+    extradata: bytes = b""
+    width: int = 0  # as stored; 0 where the packets themselves say
+    height: int = 0
+    sample_aspect_ratio: Fraction = Fraction(1)
+    rotation_degrees: int = 0  # anticlockwise, to make the picture upright
+    mirrored: bool = False  # left to right, after the rotation
+    # FFmpeg's names and numbers, for what a container may state and its packets do not.
+    pixel_format: str = ""
+    color_space: int = 2  # unspecified
+    color_range: int = 0  # unspecified
+
+    def __post_init__(self) -> None:
+        if not 0 < self.time_base <= 60:
+            raise InputError(f"A time base of {self.time_base} seconds is not possible.")
+        if min(self.width, self.height) < 0:
+            raise InputError(f"A picture cannot be {self.width}x{self.height}.")
+        check_resolution(self.width, self.height)
+
+
+@dataclass(frozen=True, slots=True)
+class Packet:
+    """One compressed picture. Times are in ticks of the time base."""
+
+    data: bytes
+    pts: int | None
+    dts: int | None = None
+    duration: int = 0  # 0 when unknown
+    keyframe: bool = False
+    discard: bool = False  # cut by an edit list: decoded for the sake of others, never shown
+    corrupt: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RawFrame:
+    """One upright, uncompressed picture with no padding between rows."""
+
+    data: bytes
+    width: int
+    height: int
+    pixel_format: str  # rgb24, bgr24, gray, yuv420p or nv12
+    seconds: float  # on any clock of the sender's
