@@ -68,7 +68,9 @@ class Labels:
             elif record.label.casefold() == BACKGROUND:
                 # Between segments all is background already, so such a segment adds only its video.
                 if isinstance(record, Point):
-                    labels.points.append(replace(record, label=BACKGROUND))
+                    labels.points.append(
+                        Point(record.video_id, record.seconds, BACKGROUND, record.origin)
+                    )
             elif isinstance(record, Point):
                 labels.points.append(record)
             elif record.label.casefold() == AMBIGUOUS.casefold():
@@ -83,6 +85,12 @@ class Labels:
         return sorted(names - {BACKGROUND})
 
     @property
+    def durations(self) -> dict[str, float]:
+        """The videos whose length the labels state."""
+        stated = ((video, facts.duration_seconds) for video, facts in self.videos.items())
+        return {video: seconds for video, seconds in stated if seconds is not None}
+
+    @property
     def subsets(self) -> list[str]:
         return sorted({facts.subset for facts in self.videos.values() if facts.subset})
 
@@ -90,9 +98,10 @@ class Labels:
         """The videos of one subset. Labels that name no subset at all are returned whole."""
         if not (subsets := self.subsets):
             return self
-        if name not in subsets:
+        meant = {subset for subset in subsets if _subset_key(subset) == _subset_key(name)}
+        if not meant:
             raise InputError(f"The labels have no subset {name!r}, only {', '.join(subsets)}.")
-        return self.only(video for video, facts in self.videos.items() if facts.subset == name)
+        return self.only(video for video, facts in self.videos.items() if facts.subset in meant)
 
     def only(self, video_ids: Iterable[str]) -> "Labels":
         kept = set(video_ids)
@@ -105,6 +114,11 @@ class Labels:
 
 
 _NO_FACTS = VideoFacts()
+_SHORT_SUBSETS = {"training": "train", "validation": "val", "testing": "test"}
+
+
+def _subset_key(name: str) -> str:
+    return _SHORT_SUBSETS.get(name.casefold(), name.casefold())
 
 
 def _merged(known: VideoFacts, video: Video) -> VideoFacts:

@@ -1,6 +1,7 @@
 """Finding the segments near a time without looking at all of them."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
 
@@ -20,3 +21,11 @@ class SpanIndex:
         first = bisect_left(self._latest_ends, start_seconds)
         last = bisect_right(self._starts, end_seconds)
         return [span for span in self.segments[first:last] if span.end_seconds >= start_seconds]
+
+
+def index_by_video(segments: Iterable[Segment]) -> defaultdict[str, SpanIndex]:
+    grouped = defaultdict(list)
+    for segment in segments:
+        grouped[segment.video_id].append(segment)
+    indexes = {video_id: SpanIndex(spans) for video_id, spans in grouped.items()}
+    return defaultdict(lambda: SpanIndex([]), indexes)
