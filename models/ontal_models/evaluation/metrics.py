@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ontal_models.errors import InputError
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.labels.records import Labels, Segment
-from ontal_models.labels.spans import SpanIndex
+from ontal_models.labels.spans import SpanIndex, index_by_video
 
 DEFAULT_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
 MATCH_TIOU = 0.5
@@ -112,24 +112,17 @@ class _Candidate:
 
 
 def _candidates(truth: Labels, ranked: list[Prediction]) -> Iterator[_Candidate]:
-    instances, ignored = defaultdict(list), defaultdict(list)
-    for segment in truth.segments:
-        instances[segment.video_id, segment.label].append(segment)
-    for segment in truth.ignored:
-        ignored[segment.video_id].append(segment)
-    instance_index = {key: SpanIndex(segments) for key, segments in instances.items()}
-    ignored_index = {key: SpanIndex(segments) for key, segments in ignored.items()}
+    instances, ignored = index_by_video(truth.segments), index_by_video(truth.ignored)
     for prediction in ranked:
+        overlaps = _overlaps(prediction, instances[prediction.video_id])
         yield _Candidate(
             prediction,
-            _overlaps(prediction, instance_index.get((prediction.video_id, prediction.label))),
-            bool(_overlaps(prediction, ignored_index.get(prediction.video_id))),
+            [overlap for overlap in overlaps if overlap[1].label == prediction.label],
+            bool(_overlaps(prediction, ignored[prediction.video_id])),
         )
 
 
-def _overlaps(prediction: Prediction, index: SpanIndex | None) -> list[tuple[float, Segment]]:
-    if index is None:
-        return []
+def _overlaps(prediction: Prediction, index: SpanIndex) -> list[tuple[float, Segment]]:
     start, end = prediction.start_seconds, prediction.end_seconds
     overlaps = []
     for segment in index.touching(start, end):

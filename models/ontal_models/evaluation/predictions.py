@@ -4,8 +4,13 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ontal_models.errors import InputError
+from ontal_models.labels.documents import parse_json, read_text, validated
+from ontal_models.labels.values import MAX_SECONDS, Name
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +50,34 @@ def write_results(path: Path, predictions: Iterable[Prediction], video_ids: Iter
 
 
 def read_results(path: Path) -> Results:
-    results = json.loads(path.read_bytes())["results"]
-    predictions = [
-        Prediction(
-            video_id, *entry["segment"], entry["label"], entry["score"], entry.get("gentime")
+    document = parse_json(read_text(path), path.name)
+    if not isinstance(document, dict) or "results" not in document:
+        raise InputError(
+            f'{path.name} has no "results"; predictions are what `ontal detect --output` writes.'
         )
+    results = validated(_RESULTS, document["results"], path.name)
+    predictions = [
+        Prediction(video_id, *entry.segment, entry.label, entry.score, entry.gentime)
         for video_id, entries in results.items()
         for entry in entries
     ]
     return Results(predictions, list(results))
+
+
+# Other detectors predict starts before the video's own.
+_Time = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
+
+
+@dataclass(slots=True)
+class _Entry:
+    segment: tuple[_Time, _Time]
+    label: Name
+    score: FiniteFloat
+    gentime: _Time | None = None
+
+    def __post_init__(self) -> None:
+        if self.segment[1] < self.segment[0]:
+            raise ValueError("the segment ends before it starts")
+
+
+_RESULTS = TypeAdapter(dict[str, list[_Entry]])

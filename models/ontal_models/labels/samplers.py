@@ -4,6 +4,9 @@ import warnings
 
 import numpy as np
 
+from ontal_models.errors import InputError
+
+MAX_FRAMES_IN_A_VIDEO = 1_000_000
 PRINCIPAL_COMPONENTS = 64
 # k-means costs snippets x clusters, so long recordings are clustered a stretch at a time.
 MAX_CLUSTERS_AT_ONCE = 256
@@ -11,6 +14,11 @@ MAX_CLUSTERS_AT_ONCE = 256
 
 def regular_times(duration_seconds: float, interval_seconds: float) -> list[float]:
     """The middle of each interval. A video too short for one gets its own middle."""
+    if duration_seconds > MAX_FRAMES_IN_A_VIDEO * interval_seconds:
+        raise InputError(
+            f"A frame every {interval_seconds:g} s is more than {MAX_FRAMES_IN_A_VIDEO:,} frames "
+            f"from a video of {duration_seconds:g} s."
+        )
     middles = (np.arange(np.ceil(duration_seconds / interval_seconds)) + 0.5) * interval_seconds
     times = middles.round(6)
     return times[times < duration_seconds].tolist() or [duration_seconds / 2]

@@ -36,5 +36,5 @@ def read(document: dict[str, Any], source: str) -> Iterator[Record]:
     for video_id, entry in validated(_DATABASE, document.get("database", document), source).items():
         yield Video(video_id, VideoFacts(entry.subset, entry.group, entry.duration), source)
         for number, annotation in enumerate(entry.annotations, 1):
-            origin = f"{source}, annotation {number} of {video_id}"
+            origin = f"{source} annotation {number} of {video_id}"
             yield Segment(video_id, *annotation.segment, annotation.label, origin)

@@ -38,6 +38,10 @@ class _Value(BaseModel):
     end: Seconds | None = None
     labels: list[Name] = []
 
+    @property
+    def in_seconds(self) -> tuple[float, float] | None:
+        return None if self.start is None or self.end is None else (self.start, self.end)
+
 
 class _Result(BaseModel):
     value: _Value = Field(default_factory=_Value)
@@ -48,6 +52,10 @@ class _Annotation(BaseModel):
     was_cancelled: bool = False
     ground_truth: bool = False
     updated_at: str | None = None
+
+    @property
+    def precedence(self) -> tuple[bool, str]:
+        return self.ground_truth, self.updated_at or ""
 
 
 class _Task(BaseModel):
@@ -69,7 +77,7 @@ def recognises(document: Any) -> bool:
 def read(document: Any, source: str, frame_rate: float | None) -> Iterator[Record]:
     entries = document if isinstance(document, list) else [document]
     tasks = validated(_TASKS, [_as_task(entry) for entry in entries], source)
-    paths = [_video_path(task, f"{source}, task {n}") for n, task in enumerate(tasks, 1)]
+    paths = [_video_path(task, f"{source} task {n}") for n, task in enumerate(tasks, 1)]
     ids = distinct_video_ids({path: path for path in paths}, source)
     found: dict[str, list[tuple[_Annotation, _Task]]] = defaultdict(list)
     for path, task in zip(paths, tasks, strict=True):
@@ -82,29 +90,34 @@ def read(document: Any, source: str, frame_rate: float | None) -> Iterator[Recor
             f"{source}: took the ground truth, or else the newest, of several annotations "
             f"of {some(several)}."
         )
-    others = 0
-    for video_id, choices in found.items():
-        if not choices:
-            continue
-        annotation, task = max(
-            reversed(choices), key=lambda each: (each[0].ground_truth, each[0].updated_at or "")
-        )
+    chosen = {
+        video_id: max(reversed(choices), key=lambda each: each[0].precedence)
+        for video_id, choices in found.items()
+        if choices
+    }
+    yield from _records(chosen, source, frame_rate)
+
+
+def _records(
+    chosen: dict[str, tuple[_Annotation, _Task]], source: str, frame_rate: float | None
+) -> Iterator[Record]:
+    values = [result.value for annotation, _ in chosen.values() for result in annotation.result]
+    if others := sum(not (value.ranges or value.in_seconds) for value in values):
+        _logger.warning(f"{source}: left out {others} results that are not timeline regions.")
+    are_points = all(frames.start == frames.end for value in values for frames in value.ranges)
+    for video_id, (annotation, task) in chosen.items():
         yield Video(video_id, origin=source)
         for number, result in enumerate(annotation.result, 1):
-            value, origin = result.value, f"{source}, region {number} of {video_id}"
-            if value.ranges:
+            value, origin = result.value, f"{source} region {number} of {video_id}"
+            spans = [value.in_seconds] if value.in_seconds else []
+            for frames in value.ranges:
                 rate = frame_rate or _frame_rate(task, source)
-                spans = [(max(0, each.start - 1) / rate, each.end / rate) for each in value.ranges]
-            elif value.start is not None and value.end is not None and value.labels:
-                spans = [(value.start, value.end)]
-            else:
-                others += 1
-                continue
-            if not (labels := value.timelinelabels or value.labels):
+                start = max(0, frames.start - 1) / rate
+                spans.append((start, start if are_points else frames.end / rate))
+            labels = value.timelinelabels or value.labels
+            if spans and not labels:
                 raise InputError(f"{origin} has no label.")
             yield from (Segment(video_id, *span, name, origin) for span in spans for name in labels)
-    if others:
-        _logger.warning(f"{source}: left out {others} results that are not timeline regions.")
 
 
 def _as_task(entry: Any) -> Any:

@@ -70,7 +70,7 @@ def read(document: dict[str, Any], source: str, attribute_name: str | None) -> I
 
     yield from (Video(video_id, origin=source) for video_id in ids.values())
     for key, region in sorted(regions.items(), key=lambda item: item[1].z):
-        origin = f"{source}, region {key!r}"
+        origin = f"{source} region {key!r}"
         if (video_id := videos.get(region.vid)) is None:
             raise InputError(f"{origin} belongs to a video that is not in the project.")
         try:
