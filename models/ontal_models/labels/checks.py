@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 from ontal_models.errors import InputError
 from ontal_models.labels.records import BACKGROUND, Labels, Point, Segment
 from ontal_models.labels.values import parse_name, spelling_key
+from ontal_models.video.files import FEATURE_SUFFIX, VIDEO_SUFFIXES
 
 # Labelling tools round times, and features lack a video's last partial snippet.
 END_TOLERANCE_SECONDS = 1.0
@@ -83,7 +84,10 @@ def respell_videos(labels: Labels, ids: Iterable[str]) -> Labels:
     spelt: dict[str, str] = {}
     for video in labels.videos:
         path = PureWindowsPath(video)  # understands both kinds of slash
-        names[video] = next((known[n] for n in (video, path.name, path.stem) if n in known), video)
+        spellings = [video, path.name]
+        if path.suffix.lower() in (FEATURE_SUFFIX, *VIDEO_SUFFIXES):
+            spellings.append(path.stem)
+        names[video] = next((known[name] for name in spellings if name in known), video)
         if (other := spelt.setdefault(names[video], video)) != video:
             raise InputError(f"The labels name one video twice, as {other!r} and {video!r}.")
     if all(old == new for old, new in names.items()):

@@ -26,7 +26,7 @@ def read_labels(
     holds the classes in a VIA project that uses several.
     """
     labels = Labels.collect(_points_if_instants(list(_records(path, frame_rate, via_attribute))))
-    if not labels.videos:
+    if not (labels.points or labels.segments or labels.ignored):
         raise InputError(f"{path} holds no labels.")
     check_consistency(labels)
     if repeated := repeats(labels):
