@@ -29,6 +29,13 @@ class FeatureRecipe(BaseModel):
     frames_per_stride: int = Field(1, ge=1, le=1024)
     image_size: int = Field(224, ge=8, le=1024)
 
+    def require_backbone(self) -> str:
+        if self.backbone is None:
+            raise InputError(
+                "This model was trained from .npy features, so it takes features and not video."
+            )
+        return self.backbone
+
 
 def resolve_recipe(
     backbone: str = DEFAULT_BACKBONE, stride_seconds: float = DEFAULT_STRIDE_SECONDS

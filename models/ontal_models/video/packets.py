@@ -43,6 +43,7 @@ class Packet:
     keyframe: bool = False
     discard: bool = False  # cut by an edit list: decoded for the sake of others, never shown
     corrupt: bool = False
+    new_extradata: bytes = b""  # replaces the configuration's from this packet on
 
 
 @dataclass(frozen=True, slots=True)

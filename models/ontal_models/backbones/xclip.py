@@ -1,0 +1,196 @@
+"""X-CLIP's video encoder (Ni et al., ECCV 2022), run straight from a transformers checkpoint.
+
+It computes what `XCLIPModel.get_video_features` does, less all that is thrown away there: the
+text tower, the message tokens' own outputs, and the last layer's patches of older frames.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional
+
+from ontal_models.backbones import motion
+from ontal_models.backbones.checkpoints import Checkpoint
+from ontal_models.backbones.layers import Dense, PixelScaling
+from ontal_models.devices import Compute
+
+NEWEST_FRAMES = 2
+# CLIP's activation x * sigmoid(1.702 x) is silu(1.702 x) / 1.702, which has a fused kernel.
+QUICK_GELU_SLOPE = 1.702
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """The checkpoint's tensors under one prefix."""
+
+    tensors: dict[str, Tensor]
+    compute: Compute
+    epsilon: float
+    prefix: str = ""
+
+    def under(self, name: str) -> Self:
+        return replace(self, prefix=f"{self.prefix}{name}.")
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[self.prefix + name].float()
+
+    def constant(self, name: str) -> Tensor:
+        return self[name].to(self.compute.device, self.compute.dtype, copy=True)
+
+    def dense(self, *names: str, scale_in: float = 1.0, scale_out: float = 1.0) -> Dense:
+        """The named linear maps of one input, as one."""
+        weight = torch.cat([self[f"{name}.weight"] for name in names]).mul_(scale_in * scale_out)
+        bias = torch.cat([self[f"{name}.bias"] for name in names]).mul_(scale_out)
+        return Dense(weight, bias, self.compute)
+
+    def norm(self, name: str) -> partial[Tensor]:
+        weight, bias = self.constant(f"{name}.weight"), self.constant(f"{name}.bias")
+        return partial(
+            functional.layer_norm,
+            normalized_shape=weight.shape,
+            weight=weight,
+            bias=bias,
+            eps=self.epsilon,
+        )
+
+
+class _Attention:
+    def __init__(self, weights: _Weights, heads: int) -> None:
+        self._query = weights.dense("q_proj")
+        self._key_value = weights.dense("k_proj", "v_proj")
+        self._output = weights.dense("out_proj")
+        self._heads = heads
+
+    def added_to(self, residual: Tensor, asking: Tensor, context: Tensor) -> Tensor:
+        query = self._query(asking).unflatten(-1, (self._heads, -1)).transpose(1, 2)
+        key_value = self._key_value(context).unflatten(-1, (2, self._heads, -1))
+        key, value = key_value.permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value)
+        return self._output.added_to(residual, attended.transpose(1, 2).flatten(2))
+
+
+class _Layer:
+    def __init__(self, weights: _Weights, heads: int) -> None:
+        self._attention_norm = weights.norm("layer_norm1")
+        self._attention = _Attention(weights.under("self_attn"), heads)
+        self._mlp_norm = weights.norm("layer_norm2")
+        self._expand = weights.dense("mlp.fc1", scale_out=QUICK_GELU_SLOPE)
+        self._contract = weights.dense("mlp.fc2", scale_in=1 / QUICK_GELU_SLOPE)
+
+    def __call__(
+        self, tokens: Tensor, messages: Tensor | None = None, *, class_token_only: bool = False
+    ) -> Tensor:
+        """tokens [N, L, D]; messages [N, 1, D] are attended to, and have no output."""
+        asking = context = self._attention_norm(tokens)
+        if messages is not None:
+            context = torch.cat([context, self._attention_norm(messages)], dim=1)
+        if class_token_only:
+            tokens, asking = tokens[:, :1].contiguous(), asking[:, :1].contiguous()
+        tokens = self._attention.added_to(tokens, asking, context)
+        return self._contract.added_to(tokens, self._expand.then_silu(self._mlp_norm(tokens)))
+
+
+class _Messages:
+    """What each frame hears of the others in its clip, from their class tokens."""
+
+    def __init__(self, weights: _Weights, heads: int) -> None:
+        self._project = weights.dense("message_fc")
+        self._norm = weights.norm("message_ln")
+        self._attention = _Attention(weights.under("message_attn"), heads)
+
+    def __call__(self, tokens: Tensor, clips: int) -> Tensor:
+        messages = self._project(tokens[:, 0].contiguous()).unflatten(0, (clips, -1))
+        normed = self._norm(messages)
+        return self._attention.added_to(messages, normed, normed).flatten(0, 1)[:, None]
+
+
+class XClip:
+    frames_per_second = 8.0
+
+    def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
+        config = checkpoint.read_json("config.json")["vision_config"]
+        if config["hidden_act"] != "quick_gelu":
+            raise ValueError(f"its activation is {config['hidden_act']}, not quick_gelu")
+        tensors = {
+            name: tensor
+            for file in checkpoint.weight_files
+            for name, tensor in load_file(file).items()  # memory-mapped: unused ones are not read
+        }
+        weights = _Weights(tensors, compute, config["layer_norm_eps"])
+        vision = weights.under("vision_model")
+        self.image_size: int = config["image_size"]
+        self.clip_frames: int = config["num_frames"]
+        self.width: int = (
+            2 * config["mit_hidden_size"] + config["hidden_size"] + motion.PROFILE_WIDTH
+        )
+
+        self._scale_pixels = PixelScaling(checkpoint, compute)
+        self._patch_size = config["patch_size"]
+        self._grid = self.image_size // self._patch_size
+        patch_weight = vision["embeddings.patch_embedding.weight"].permute(0, 2, 3, 1)
+        self._embed_patches = Dense(patch_weight.flatten(1), None, compute)
+        self._class_token = vision.constant("embeddings.class_embedding")
+        self._positions = vision.constant("embeddings.position_embedding.weight")
+        self._first_norm = vision.norm("pre_layernorm")
+
+        heads = config["num_attention_heads"]
+        layers = [vision.under(f"encoder.layers.{n}") for n in range(config["num_hidden_layers"])]
+        self._layers = [(_Messages(layer, heads), _Layer(layer, heads)) for layer in layers]
+        self._last_norm = vision.norm("post_layernorm")
+        self._project = Dense(weights["visual_projection.weight"], None, compute)
+
+        self._frame_positions = weights.constant("mit.position_embedding")
+        self._integration_layers = [
+            _Layer(weights.under(f"mit.encoder.layers.{n}"), config["mit_num_attention_heads"])
+            for n in range(config["mit_num_hidden_layers"])
+        ]
+
+    def encode_pictures(self, pictures: Tensor) -> tuple[Tensor, ...]:
+        """Up to the first layer, where frames start to exchange messages."""
+        count, patch, grid = len(pictures), self._patch_size, self._grid
+        patches = pictures.view(count, grid, patch, grid, patch, 3).transpose(2, 3)
+        patches = self._scale_pixels(patches).reshape(count, grid * grid, -1)
+        class_tokens = self._class_token.expand(count, 1, -1)
+        tokens = torch.cat([class_tokens, self._embed_patches(patches)], dim=1)
+        return (self._first_norm(tokens + self._positions), motion.brightness(pictures))
+
+    def describe_clips(self, *parts: Tensor) -> tuple[Tensor]:
+        tokens, brightness = parts
+        frames, newest_patches = self._embed_frames(tokens)
+        maps = motion.motion_maps(brightness, self._grid)
+        weights = functional.normalize(maps.mean(dim=1).flatten(1) + 1e-4, p=1, dim=1)
+        feature = [
+            self._integrate(frames),  # the clip
+            frames[:, -NEWEST_FRAMES:].float().mean(dim=1),  # its newest frames
+            (weights[:, :, None] * newest_patches.float().mean(dim=1)).sum(dim=1),  # what moves
+            motion.motion_profile(motion.recent_motion(maps)),  # how much, and where
+        ]
+        return (torch.cat(feature, dim=1),)
+
+    def _embed_frames(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Each frame's embedding [B, frames, E], and the newest ones' patches [B, 2, L - 1, D]."""
+        clips = len(tokens)
+        tokens = tokens.flatten(0, 1)
+        for messages, layer in self._layers[:-1]:
+            tokens = layer(tokens, messages(tokens, clips))
+
+        def split(of_frames: Tensor) -> list[Tensor]:
+            by_clip = of_frames.unflatten(0, (clips, -1))
+            return [part.flatten(0, 1) for part in by_clip.tensor_split([-NEWEST_FRAMES], dim=1)]
+
+        messages, layer = self._layers[-1]
+        older, newest = zip(split(tokens), split(messages(tokens, clips)), strict=True)
+        older_out = self._last_norm(layer(*older, class_token_only=True)).unflatten(0, (clips, -1))
+        newest_out = self._last_norm(layer(*newest)).unflatten(0, (clips, -1))
+        class_tokens = torch.cat([older_out[:, :, 0], newest_out[:, :, 0]], dim=1)
+        return self._project(class_tokens), newest_out[:, :, 1:]
+
+    def _integrate(self, frames: Tensor) -> Tensor:
+        tokens = frames + self._frame_positions
+        for layer in self._integration_layers:
+            tokens = layer(tokens)
+        return (tokens.float() + frames).mean(dim=1)

@@ -1,0 +1,200 @@
+"""Containers to packets, from a file, from pushed bytes or from a URL."""
+
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import av
+from av.stream import Discard, Disposition
+
+from ontal_models.errors import InputError
+from ontal_models.video.limits import MAX_PIXELS
+from ontal_models.video.packets import CodecConfig, Packet
+from ontal_models.video.urls import PROTOCOLS, redact, url_scheme
+
+# Formats that hold their own pictures. Playlists, concat scripts and SDP name other sources.
+SELF_CONTAINED_FORMATS = (
+    "mov,matroska,avi,flv,live_flv,mpegts,mpeg,asf,ogg,mxf,nut,dhav,ivf,gif,yuv4mpegpipe,"
+    "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,jpeg_pipe"
+)
+# HLS opens its audio and subtitle renditions too, under the same list.
+HTTP_FORMATS = f"{SELF_CONTAINED_FORMATS},hls,aac,ac3,eac3,mp3,webvtt"
+FORMATS_WITH_ROTATION = {"mov", "matroska"}
+NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
+
+
+class SourceLost(InputError):
+    """A URL could not be opened, or stopped sending. Trying again may help."""
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def open_file(path: Path) -> "Demuxer":
+    # The prefix keeps a name such as "concat:a|b" a name.
+    options = {"format_whitelist": SELF_CONTAINED_FORMATS, "protocol_whitelist": "file"}
+    return Demuxer(f"file:{path}", str(path), options)
+
+
+def open_bytes(file: Readable) -> "Demuxer":
+    """From a blocking file object, which need not seek. Its bytes can make nothing else open."""
+    options = {
+        "format_whitelist": SELF_CONTAINED_FORMATS,
+        "protocol_whitelist": "none",
+        "analyzeduration": "500000",  # microseconds; the default holds a live stream up for 5 s
+    }
+    return Demuxer(file, "The pushed data", options)
+
+
+def open_url(url: str, timeout_seconds: float = 5.0) -> "Demuxer":
+    """Opening, and each later read, fails with `SourceLost` after about `timeout_seconds`."""
+    scheme = url_scheme(url)
+    options = {
+        "format_whitelist": "rtsp" if scheme.startswith("rtsp") else HTTP_FORMATS,
+        "protocol_whitelist": PROTOCOLS[scheme],
+        "analyzeduration": "500000",
+        "fpsprobesize": "0",
+        "rtsp_transport": "tcp",
+        "allowed_media_types": "video",
+    }
+    return Demuxer(url, redact(url), options, timeout_seconds)
+
+
+class Demuxer:
+    """The main video track of a container. Errors call it `name`, never by FFmpeg's own words
+    for it, which hold a URL's password."""
+
+    def __init__(
+        self, source: Any, name: str, options: dict[str, str], timeout: float | None = None
+    ) -> None:
+        self.name = name
+        self._timeout = timeout
+        try:
+            self._container = av.open(
+                source,
+                "r",
+                container_options=options,
+                options={"max_pixels": str(2 * MAX_PIXELS), "threads": "1"},
+                timeout=timeout,
+                metadata_errors="replace",
+            )
+        except av.FFmpegError as error:
+            raise self._explain(error) from None
+        try:
+            self._track = self._main_track()
+            self._packets = self._read()
+            self.config = self._read_config()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._container.close()
+
+    @property
+    def container_format(self) -> str:
+        return self._container.format.name.split(",")[0]
+
+    @property
+    def duration_seconds(self) -> float | None:
+        """As the container states it. A live source states none."""
+        if self._track.duration:
+            return float(self._track.duration * self.config.time_base)
+        return self._container.duration / av.time_base if self._container.duration else None
+
+    def packets(self) -> Iterator[Packet]:
+        for packet in self._packets:
+            # FLV and MP4 bring new parameter sets beside the packets, when the picture changes.
+            changed = packet.has_sidedata("new_extradata")
+            yield Packet(
+                bytes(packet),
+                packet.pts,
+                packet.dts,
+                packet.duration or 0,
+                packet.is_keyframe,
+                packet.is_discard,
+                packet.is_corrupt,
+                bytes(packet.get_sidedata("new_extradata")) if changed else b"",
+            )
+
+    def _main_track(self) -> av.VideoStream:
+        tracks = [t for t in self._container.streams.video if not t.disposition & NOT_VIDEO]
+        if not tracks:
+            has = "only audio and no video" if self._container.streams.audio else "no video"
+            raise InputError(f"{self.name} has {has}.")
+        # The first that is marked as the default, as a player would choose.
+        track = max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
+        if track.codec_context is None:
+            raise InputError(f"{self.name} has video in a codec that cannot be decoded.")
+        for other in self._container.streams:
+            if other is not track:
+                other.discard = Discard.all
+        return track
+
+    def _read(self) -> Iterator[av.Packet]:
+        try:
+            yield from (packet for packet in self._container.demux(self._track) if packet.size)
+        except av.FFmpegError as error:
+            raise self._explain(error) from None
+
+    def _read_config(self) -> CodecConfig:
+        context = self._track.codec_context
+        config = CodecConfig(
+            codec=context.codec.canonical_name,
+            time_base=self._track.time_base or Fraction(1, av.time_base),
+            extradata=context.extradata or b"",
+            width=context.width,
+            height=context.height,
+            sample_aspect_ratio=self._track.sample_aspect_ratio or Fraction(1),
+            pixel_format=context.format.name if context.format else "",
+            color_space=context.colorspace,
+            color_range=context.color_range,
+        )
+        matrix = self._display_matrix() if self.container_format in FORMATS_WITH_ROTATION else None
+        if matrix is None:
+            return config
+        a, b, _, c, d, *_ = struct.unpack_from("9i", matrix)
+        mirrored = a * d < b * c
+        degrees = round(math.degrees(math.atan2(-b, -a if mirrored else a)) / 90) * 90 % 360
+        return replace(config, rotation_degrees=degrees, mirrored=mirrored)
+
+    def _display_matrix(self) -> bytes | None:
+        """PyAV shows it only on a frame from the container's own decoder, so decode one."""
+        first = next((packet for packet in self._packets if packet.is_keyframe), None)
+        if first is None:
+            return None
+        self._packets = chain([first], self._packets)
+        context = self._track.codec_context
+        context.thread_count = 1
+        context.options = {"max_pixels": str(2 * MAX_PIXELS)}
+        copy = av.Packet(first.size)  # without the flag by which an edit list would discard it
+        copy.update(bytes(first))
+        try:
+            frames = context.decode(copy) or context.decode(None)
+        except av.FFmpegError:
+            return None
+        finally:
+            context.flush_buffers()
+        matrix = frames[0].side_data.get("DISPLAYMATRIX") if frames else None
+        return None if matrix is None else bytes(matrix)
+
+    def _explain(self, error: av.FFmpegError) -> InputError:
+        if self._timeout is not None:
+            if isinstance(error, av.ExitError | TimeoutError):
+                return SourceLost(f"{self.name} sent no video for {self._timeout:g} s.")
+            return SourceLost(f"{self.name} cannot be read ({error.strerror}).")
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+            return InputError(f"{self.name} cannot be opened ({error.strerror}).")
+        return InputError(f"{self.name} is not a video in a supported format, or is damaged.")

@@ -1,0 +1,104 @@
+"""Choosing frames by time, and grouping them into snippets.
+
+Sample `n` is the frame on show at `n` times the sampling interval, so the source's frame rate
+does not matter. Snippet `i` ends with sample `(i + 1) * frames_per_stride`.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.video.snippets import Gap, Picture, Snippet
+
+# Matroska and FLV round times to milliseconds, which must not change the frame that is chosen.
+TOLERANCE_SECONDS = 0.001
+# A frame stands for this long at most. Beyond it, video is missing rather than slow.
+MAX_HOLD_SECONDS = 2.05
+NO_FRAMES = "no frames"
+
+
+class Sampler:
+    """Its methods take seconds since the first frame, which lies at the start of a snippet."""
+
+    def __init__(self, recipe: FeatureRecipe, first_index: int = 0) -> None:
+        self._stride = recipe.stride_seconds
+        self._per_stride = recipe.frames_per_stride
+        self._clip_frames = recipe.clip_frames
+        self._interval = self._stride / self._per_stride
+        self._first_index = first_index
+        self._index = 0  # of the snippet being filled
+        self._next_sample = 0
+        self._pictures: list[Picture] = []
+        self._on_show: Callable[[], Picture] | None = None
+        self._shown_at = 0.0
+        self._source_offset = 0.0
+        self._gap_reason: str | None = None
+
+    @property
+    def covered_seconds(self) -> float:
+        """The stream time at which the last snippet or gap ended."""
+        return (self._first_index + self._index) * self._stride
+
+    def show(
+        self, render: Callable[[], Picture], seconds: float, duration: float, source_seconds: float
+    ) -> list[Snippet | Gap]:
+        """Take the next frame, which is rendered only if it is sampled.
+
+        A known `duration` lets a snippet out without waiting for the frame after it.
+        """
+        if self._on_show and seconds - self._shown_at > MAX_HOLD_SECONDS:
+            self.interrupt(NO_FRAMES)
+        if self._on_show:
+            results = self._sample_until(seconds - TOLERANCE_SECONDS)
+        else:
+            results = self._skip_to(math.floor((seconds + TOLERANCE_SECONDS) / self._stride))
+        self._on_show, self._shown_at = cache(render), seconds
+        self._source_offset = source_seconds - seconds
+        ends = max(seconds + TOLERANCE_SECONDS, seconds + duration - 2 * TOLERANCE_SECONDS)
+        return results + self._sample_until(ends)
+
+    def interrupt(self, reason: str) -> None:
+        """Frames are being lost. The gap is reported once its end is known."""
+        self._gap_reason = self._gap_reason or reason
+        self._on_show = None
+
+    def finish(self, seconds: float) -> list[Snippet | Gap]:
+        """End at `seconds`, completing the last snippet with the last frame."""
+        count = max(1, math.ceil((seconds - 2 * TOLERANCE_SECONDS) / self._stride))
+        if self._on_show is None:
+            return self._skip_to(count)
+        return self._sample_until(count * self._stride + self._interval / 2)
+
+    def _skip_to(self, index: int) -> list[Snippet | Gap]:
+        reason, self._gap_reason = self._gap_reason, None
+        if reason and index <= self._index:  # the loss was too short to cost a snippet
+            return []
+        start = self.covered_seconds
+        self._index = index
+        # A whole clip, whose samples from before this frame all repeat it.
+        self._pictures = []
+        self._next_sample = self._last_sample() - self._clip_frames + 1
+        return [Gap(start, self.covered_seconds, reason)] if reason else []
+
+    def _last_sample(self) -> int:
+        return (self._index + 1) * self._per_stride
+
+    def _sample_until(self, seconds: float) -> list[Snippet | Gap]:
+        assert self._on_show
+        snippets: list[Snippet | Gap] = []
+        while self._next_sample * self._interval < seconds:
+            self._pictures.append(self._on_show())
+            self._next_sample += 1
+            if self._next_sample > self._last_sample():
+                snippets.append(self._complete_snippet())
+        return snippets
+
+    def _complete_snippet(self) -> Snippet:
+        index = self._first_index + self._index
+        self._index += 1
+        source_seconds = self._index * self._stride + self._source_offset
+        pictures, self._pictures = tuple(self._pictures), []
+        # With a stride longer than a clip, the samples between clips are not needed.
+        self._next_sample = max(self._next_sample, self._last_sample() - self._clip_frames + 1)
+        return Snippet(index, self.covered_seconds, pictures, source_seconds)
