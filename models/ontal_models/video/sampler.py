@@ -1,6 +1,6 @@
 """Choosing frames by time, and grouping them into snippets.
 
-Sample `n` is the frame on show at `n` times the sampling interval, so the source's frame rate
+Sample `n` is the last frame before `n` times the sampling interval, so the source's frame rate
 does not matter. Snippet `i` ends with sample `(i + 1) * frames_per_stride`.
 """
 
@@ -50,13 +50,12 @@ class Sampler:
         if self._on_show and seconds - self._shown_at > MAX_HOLD_SECONDS:
             self.interrupt(NO_FRAMES)
         if self._on_show:
-            results = self._sample_until(seconds - TOLERANCE_SECONDS)
+            results = self._sample_until(seconds + TOLERANCE_SECONDS)
         else:
             results = self._skip_to(math.floor((seconds + TOLERANCE_SECONDS) / self._stride))
         self._on_show, self._shown_at = cache(render), seconds
         self._source_offset = source_seconds - seconds
-        ends = max(seconds + TOLERANCE_SECONDS, seconds + duration - 2 * TOLERANCE_SECONDS)
-        return results + self._sample_until(ends)
+        return results + self._sample_until(seconds + duration + TOLERANCE_SECONDS)
 
     def interrupt(self, reason: str) -> None:
         """Frames are being lost. The gap is reported once its end is known."""
