@@ -32,6 +32,7 @@ def read(tmp_path):
         "id\tvideo\tt\taction\n1\ta\t00:01:15.5\tfall\n2\tb\t0:02\tbackground\n",
         'video,time,label\na,"75,5",fall\nvideo,time,label\nb,2,background\n',
         "a,75.5,fall\r\r\nb,2,background\r\r\n",
+        "sep=;\na;75,5;fall\nb;2;background\n",
         "# by hand\na  1:15.5  fall\nb  2  background\n",
         "a,fall,75.5\nb,background,2\n",
     ],
@@ -66,7 +67,7 @@ def test_segments_of_no_length_are_points(read):
 def test_facts_ignored_spans_and_videos_without_action(read):
     labels = read(
         "video_id,start,end,action_label,split,group\n"
-        "a,1,2,fall,Training,ann\na,3,4,ambiguous\nb,,,,test,bo\nc,0,9,background,test,bo\n"
+        "a,1,2,fall,Training,ann\na,3,4,ambiguous\nb,,,background,test,bo\nc,0,9,background,test,bo\n"
     )
     assert labels.videos == {
         "a": VideoFacts("Training", "ann"),
@@ -88,16 +89,18 @@ POINTS = "video_id,timestamp,action_label\na,1,fall\n"
     [
         ("", "is empty"),
         ("video_id,timestamp,action_label\n", "holds no labels"),
-        ("dear diary\n", "not a table of labels"),
-        ("a 1.5 2.5\n", "not a table of labels"),
+        ("dear diary\n", "neither a label nor a header"),
+        ("a 1.5 2.5\n", "neither a label nor a header"),
         ("video_id,timestamp\na,1\n", "row 1 names no column action_label"),
         ("video,start,label\na,1,x\n", "names no column end"),
         ("video,time,label,label\na,1,x,y\n", "two columns named 'label'"),
         ("video,frame,label\na,1,x\n", "--frame-rate"),
         ("video,time,label,group\na,1,x,g\na,2,x,h\n", "row 3 gives 'a' the group 'h'"),
+        ("a,1,3\na,4,5.5\n", "starts with 'a,1,3', which is neither"),
+        ("a,1,2,fall\nthe end\n", "row 2: the label is empty"),
         ("a,5,2,fall\n", "row 1 ends at 2 s, before it starts at 5 s"),
         ("a,1,fall\nvideo,time,label\nb,1,fall\n", "row 2: 'time' is not a time"),
-        ("a,soon,fall\nb,1,fall\n", "not a table of labels"),
+        ("a,soon,fall\nb,1,fall\n", "neither a label nor a header"),
         (POINTS + "\na,soon,fall\n", "row 4: 'soon' is not a time"),
         (POINTS + "a,nan,fall\n", "row 3: 'nan' is not a time"),
         (POINTS + "a,-1,fall\n", "row 3: '-1' is not a time"),

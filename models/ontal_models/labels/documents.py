@@ -38,11 +38,11 @@ def validated(shape: TypeAdapter[Shape], document: Any, source: str) -> Shape:
     except ValidationError as error:
         first = error.errors()[0]
         steps = "".join(f"[{step!r}]" for step in first["loc"])
-        problem = first["msg"].removeprefix("Value error, ")
+        problem = (first["msg"][0].lower() + first["msg"][1:]).removeprefix("value error, ")
         if first["type"] in ("model_type", "dataclass_type"):
             problem = "input should be an object"
         place = f"{source} at {steps}" if steps else source
-        raise InputError(f"{place}: {problem[0].lower()}{problem[1:]}.") from None
+        raise InputError(f"{place}: {problem}.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -28,14 +28,13 @@ _UNITS = {
     **dict.fromkeys(("seconds", "second", "secs", "sec", "hhmmss", "mmss", "s"), "seconds"),
     **dict.fromkeys(("frames", "frame", "framenumber", "frameindex", "frameidx"), "frames"),
 }
-# Without a header: which cells are times (T) and which are names (N).
+# Without a header: which cells are times (T) and which are names (N). Numbered classes need a
+# header, since they cannot be told from times.
 _SHAPES = {
     "NTN": ("video", "time", "label"),
     "NNT": ("video", "label", "time"),
     "NTTN": ("video", "start", "end", "label"),
     "NNTT": ("video", "label", "start", "end"),
-    "NTT": ("video", "time", "label"),
-    "NTTT": ("video", "start", "end", "label"),
 }
 
 
@@ -91,9 +90,7 @@ def columns_from_shape(cells: list[str]) -> Columns | None:
     if shape not in _SHAPES:
         return None
     positions = {meaning: position for position, meaning in enumerate(_SHAPES[shape])}
-    label = cells[positions["label"]]
-    # A class may be numbered, but a fraction there is a time, so the class must be missing.
-    return Columns(positions, len(cells)) if label.isdigit() or not is_time(label) else None
+    return Columns(positions, len(cells))
 
 
 def _name_and_unit(cell: str) -> tuple[str, str] | None:

@@ -22,6 +22,8 @@ from ontal_models.labels.values import parse_name, parse_seconds
 
 _SEPARATORS = "\t;,| "
 _MAX_TITLE_ROWS = 20
+_FACT_COLUMNS = {"subset": "subset", "group": "group", "video_duration": "duration_seconds"}
+_COMMENT = re.compile("#|sep=")
 # Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@]")
 
@@ -69,9 +71,6 @@ def write(labels: Labels, output: TextIO) -> None:
         writer.writerows([first, *row, *last] for row in rows[video_id] or no_action)
 
 
-_FACT_COLUMNS = {"subset": "subset", "group": "group", "video_duration": "duration_seconds"}
-
-
 def _cell(value: str | float | None) -> str:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
@@ -96,8 +95,7 @@ def _rows(text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[s
 
 def _find_layout(text: str, source: str) -> tuple[str, Columns, list[str], int]:
     """The separator, the columns, the header, and the number of the last row before the data."""
-    top = text.lstrip("\n")
-    top = text[: len(text) - len(top)] + top[: csv.field_size_limit() // 2]
+    top = text[: csv.field_size_limit() // 2]
     if "# Exported using VGG Image Annotator" in top:
         raise InputError(f"{source} is VIA's CSV export; save the project as JSON and use that.")
     tops = {
@@ -118,11 +116,12 @@ def _find_layout(text: str, source: str) -> tuple[str, Columns, list[str], int]:
         raise InputError(f"{source} row {closest[1]} names no column {closest[0].lacking}.")
 
     for separator, rows in tops.items():
-        number, cells = next((row for row in rows if not row[1][0].startswith("#")), (0, []))
+        number, cells = next((row for row in rows if not _COMMENT.match(row[1][0])), (0, []))
         if shaped := columns_from_shape(cells):
             return separator, shaped, [], number - 1
+    first_line = top.lstrip().partition("\n")[0][:60]
     raise InputError(
-        f"{source} is not a table of labels: it should start with the columns "
+        f"{source} starts with {first_line!r}, which is neither a label nor a header such as "
         "video_id,timestamp,action_label or video_id,start,end,action_label."
     )
 
@@ -152,12 +151,12 @@ class _RowParser:
             return
         if "start" not in row:
             yield Point(video_id, self._seconds(row, "time"), self._label(row), origin)
-        elif row["start"] or row.get("end") or row["label"].casefold() not in ("", BACKGROUND):
-            start = self._seconds(row, "start")
+        elif row["start"] or row.get("end") or row["label"].casefold() != BACKGROUND:
+            label, start = self._label(row), self._seconds(row, "start")
             end = (
                 self._seconds(row, "end") if "end" in row else start + self._seconds(row, "length")
             )
-            yield Segment(video_id, start, end, self._label(row), origin)
+            yield Segment(video_id, start, end, label, origin)
         else:
             yield Video(video_id, origin=origin)
 
