@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from ontal.cli import evaluate, labels
 from ontal.cli.options import ConfigOption, HomeOption
 from ontal_models.errors import InputError
 
@@ -42,6 +43,10 @@ def ontal(
     ] = False,
 ) -> None:
     """Online action detection for live video, trained from cheap point labels."""
+
+
+app.command("eval")(evaluate.evaluate)
+app.add_typer(labels.app, name="labels")
 
 
 def main() -> None:

@@ -1,0 +1,172 @@
+"""`ontal eval`: score predictions against labels."""
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ontal.cli.options import with_settings
+from ontal.settings import ComputeSettings
+from ontal_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ontal_models.evaluation.report.page import Attention
+    from ontal_models.evaluation.scorecard import Scorecard
+
+
+@with_settings
+def evaluate(
+    truth: Annotated[Path, typer.Option(help="Segment or point labels, in any supported format.")],
+    predictions: Annotated[Path, typer.Option(help="What `ontal detect --output` wrote.")],
+    compute: ComputeSettings,
+    more_tious: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    subset: Annotated[str | None, typer.Option(help="Score only this subset of the truth.")] = None,
+    tiou: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TIOU...", help="Overlaps to average over.", show_default="0.3 0.4 0.5 0.6 0.7"
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="The lowest score that counts for precision, recall and false alarms."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page with plots.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Add this model's anchor attention to the report.")
+    ] = None,
+    recordings: Annotated[
+        Path | None, typer.Option(help="The folder of videos or features, for --model.")
+    ] = None,
+) -> None:
+    """Score predictions against labels: mAP in percent, false alarms and emission delay."""
+    from ontal_models.evaluation.metrics import DEFAULT_TIOUS
+    from ontal_models.evaluation.pairing import pair
+    from ontal_models.evaluation.predictions import read_results
+    from ontal_models.evaluation.scorecard import Scorecard
+    from ontal_models.labels.reading import read_labels
+
+    if more_tious and not tiou:
+        raise InputError(f"{more_tious[0]!r} belongs to no option.")
+    tious = _parse_tious([*tiou, *(more_tious or [])]) if tiou else DEFAULT_TIOUS
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"--threshold must be a score, not {threshold}.")
+    if (model or recordings) and not (model and recordings and report):
+        raise InputError("The attention map needs all of --model, --recordings and --report.")
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so {report} should end in .html.")
+
+    labels, scored = pair(read_labels(truth), read_results(predictions), subset)
+    if labels.points and tiou:
+        raise InputError("The truth is points, which have no overlap, so --tiou does not apply.")
+    card = Scorecard.of(labels, scored, tious, threshold)
+    typer.echo(json.dumps(card.figures()) if as_json else _as_text(card))
+    if report:
+        attention = _attention(model, recordings, card, compute) if model and recordings else None
+        _write_report(report, card, f"{predictions.name} against {truth.name}", attention)
+
+
+def _parse_tious(texts: list[str]) -> list[float]:
+    try:
+        tious = sorted({float(word) for text in texts for word in text.replace(",", " ").split()})
+    except ValueError:
+        tious = []
+    if not tious or not all(0 < tiou <= 1 for tiou in tious):
+        raise InputError(f"--tiou takes numbers above 0 and up to 1, not {' '.join(texts)!r}.")
+    return tious
+
+
+def _as_text(card: "Scorecard") -> str:
+    from ontal_models.evaluation.metrics import MATCH_TIOU, Evaluation
+
+    evaluation, counts = card.evaluation, card.counts
+    scores = "all predictions" if card.threshold is None else f"score {card.threshold:g} or more"
+    rates = (
+        f"precision {_percent(counts.precision)}, recall {_percent(counts.recall)} "
+        f"({counts.found} found, {counts.missed} missed)"
+    )
+    if not isinstance(evaluation, Evaluation):
+        rows = [(label, [ap]) for label, ap in evaluation.ap_by_class.items()]
+        return (
+            f"{_table(['point AP'], rows)}\n\n"
+            f"Mean AP at the labelled points: {evaluation.mean_ap:.2f} "
+            "(the truth is points, so this is not mAP)\n"
+            f"At the points, {scores}: {rates}\n"
+            f"Falsely detected points: {counts.false_alarms}"
+        )
+
+    means = evaluation.ap_by_class
+    rows = [
+        (label, [*row.values(), means[label]])
+        for label, row in evaluation.ap_by_class_and_tiou.items()
+    ]
+    rows.append(("mAP", [*evaluation.map_by_tiou.values(), evaluation.average_map]))
+    alarms = f"False alarms: {counts.false_alarms}, lasting {card.false_alarm_seconds:.1f} s"
+    if card.footage_seconds:
+        alarms += (
+            f", in {card.footage_seconds:.1f} s of video ({card.false_alarms_per_hour:.1f} an hour)"
+        )
+    lines = [
+        _table([*(f"@{tiou:g}" for tiou in evaluation.map_by_tiou), "mean"], rows),
+        "",
+        f"Average mAP: {evaluation.average_map:.2f}",
+        f"At tIoU {MATCH_TIOU}, {scores}: {rates}",
+        alarms,
+    ]
+    if evaluation.mean_delay_seconds is not None:
+        lines.append(
+            f"Mean emission delay: {evaluation.mean_delay_seconds:+.3f} s from the true end"
+        )
+    return "\n".join(lines)
+
+
+def _percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1f}%"
+
+
+def _table(headings: list[str], rows: list[tuple[str, list[float]]]) -> str:
+    from rich.cells import cell_len
+
+    cells = [("class", headings), *((name, [f"{v:.2f}" for v in row]) for name, row in rows)]
+    width = max(cell_len(name) for name, _ in cells)
+    return "\n".join(
+        name + " " * (width - cell_len(name)) + "".join(f" {cell:>8}" for cell in row)
+        for name, row in cells
+    )
+
+
+def _attention(
+    reference: str, folder: Path, card: "Scorecard", compute: ComputeSettings
+) -> "Attention":
+    from ontal_models.oat.attention import mean_anchor_attention
+    from ontal_models.registry.sources import load_model
+    from ontal_models.registry.store import Registry
+
+    from ontal.cli.recordings import features_of
+    from ontal.settings import home
+    from ontal_models.evaluation.report.page import Attention
+    from ontal_models.labels.checks import match_videos
+    from ontal_models.video.files import find_recordings
+
+    model = load_model(reference, Registry(home() / "models"))
+    manifest, found = model.manifest, find_recordings(folder)
+    paths = [found[video_id] for video_id in match_videos(card.truth, found).videos]
+    weights = mean_anchor_attention(
+        model, features_of(paths, manifest.recipe, compute, manifest.crop)
+    )
+    return Attention(
+        manifest.reference, weights, manifest.network.anchors, manifest.recipe.stride_seconds
+    )
+
+
+def _write_report(path: Path, card: "Scorecard", title: str, attention: "Attention | None") -> None:
+    from ontal_models.evaluation.report.page import render_report
+
+    try:
+        path.write_text(render_report(card, title, attention), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    typer.echo(f"Wrote {path}.", err=True)

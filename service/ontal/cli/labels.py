@@ -1,0 +1,206 @@
+"""`ontal labels`: convert label files, choose frames to label, and simulate point labels."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from ontal.cli.options import with_settings
+from ontal.settings import ComputeSettings
+from ontal_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ontal_models.labels.records import Labels
+
+app = typer.Typer(no_args_is_help=True, help="Convert label files and choose frames to label.")
+
+Sampler = Literal["regular", "random", "clustering"]
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter(f"{value:g} is not a positive number.")
+    return value
+
+
+LabelsArgument = Annotated[Path, typer.Argument(help="A label file, or a folder of them.")]
+IntervalOption = Annotated[
+    float, typer.Option(callback=_positive, help="Seconds between frames, on average.")
+]
+SamplerOption = Annotated[
+    Sampler, typer.Option(help="clustering picks frames that look unlike each other.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For random and clustering.")]
+BackboneOption = Annotated[
+    str | None, typer.Option(help="What clustering sees videos through.", show_default="X-CLIP")
+]
+StrideOption = Annotated[
+    float | None,
+    typer.Option(callback=_positive, help="Seconds between features; needed with .npy files."),
+]
+
+
+@app.command()
+def convert(
+    file: LabelsArgument,
+    frame_rate: Annotated[
+        float | None,
+        typer.Option(callback=_positive, help="Frames a second, for files that count in frames."),
+    ] = None,
+    attribute: Annotated[
+        str | None, typer.Option(help="The attribute of a VIA project that holds the classes.")
+    ] = None,
+) -> None:
+    """Print CSV, ActivityNet, THUMOS, VIA 3 or Label Studio labels as canonical CSV."""
+    from ontal_models.labels.checks import past_the_end
+    from ontal_models.labels.reading import read_labels
+
+    labels = read_labels(file, frame_rate, attribute)
+    if late := past_the_end(labels, labels.durations):
+        typer.echo(late, err=True)
+    _print(labels)
+
+
+@app.command()
+@with_settings
+def sample(
+    folder: Annotated[Path, typer.Argument(help="A folder of videos or .npy features.")],
+    compute: ComputeSettings,
+    interval: IntervalOption = 1.0,
+    sampler: SamplerOption = "regular",
+    seed: SeedOption = 0,
+    backbone: BackboneOption = None,
+    feature_stride: StrideOption = None,
+) -> None:
+    """Print the frames to label as CSV, with an empty action_label column to fill in."""
+    from ontal_models.labels.records import Labels, Point
+    from ontal_models.video.files import find_recordings
+
+    sampling = _Sampling(sampler, interval, seed, backbone, feature_stride, compute)
+    times = sampling.of_recordings(find_recordings(folder))
+    _print(Labels.collect(Point(video, at, "") for video in times for at in times[video]))
+
+
+@app.command()
+@with_settings
+def simulate(
+    file: LabelsArgument,
+    compute: ComputeSettings,
+    interval: IntervalOption = 1.0,
+    sampler: SamplerOption = "regular",
+    subset: Annotated[str | None, typer.Option(help="Take only this subset's videos.")] = None,
+    recordings: Annotated[
+        Path | None,
+        typer.Option(help="Videos or features: for clustering, or if the file has no durations."),
+    ] = None,
+    seed: SeedOption = 0,
+    backbone: BackboneOption = None,
+    feature_stride: StrideOption = None,
+) -> None:
+    """Print the point labels that sampling frames from these segments would have given."""
+    from ontal_models.labels.checks import match_videos, past_the_end, some
+    from ontal_models.labels.reading import read_labels
+    from ontal_models.labels.simulation import points_from_segments
+    from ontal_models.video.files import find_recordings
+
+    labels = read_labels(file)
+    if labels.points:
+        raise InputError(f"{file} already holds points; simulating needs segments.")
+    labels = labels if subset is None else labels.subset(subset)
+    sampling = _Sampling(sampler, interval, seed, backbone, feature_stride, compute)
+    if recordings:
+        found = find_recordings(recordings)
+        labels = match_videos(labels, found)
+        times = sampling.of_recordings({video: found[video] for video in labels.videos})
+    elif sampler == "clustering":
+        raise InputError("Clustering looks at the videos, so give their folder as --recordings.")
+    elif unknown := sorted(labels.videos.keys() - labels.durations.keys()):
+        raise InputError(
+            f"{file} has no duration for {some([repr(video) for video in unknown])}, "
+            "so give the videos' folder as --recordings."
+        )
+    else:
+        times = sampling.of_durations(labels.durations)
+    if late := past_the_end(labels, labels.durations):
+        typer.echo(late, err=True)
+    _print(points_from_segments(labels, times))
+
+
+@dataclass(frozen=True)
+class _Sampling:
+    sampler: Sampler
+    interval_seconds: float
+    seed: int
+    backbone: str | None
+    stride_seconds: float | None
+    compute: ComputeSettings
+
+    def of_durations(self, durations: Mapping[str, float]) -> dict[str, list[float]]:
+        import numpy as np
+
+        from ontal_models.labels.samplers import random_times, regular_times
+
+        generator = np.random.default_rng(self.seed)
+        return {
+            video: random_times(seconds, self.interval_seconds, generator)
+            if self.sampler == "random"
+            else regular_times(seconds, self.interval_seconds)
+            for video, seconds in durations.items()
+        }
+
+    def of_recordings(self, paths: Mapping[str, Path]) -> dict[str, list[float]]:
+        from ontal_models.backbones import recipe
+        from ontal_models.backbones.feature_files import load_features
+        from ontal_models.labels.samplers import clustered_times
+        from ontal_models.video.files import is_feature_file
+
+        are_features = [is_feature_file(path) for path in paths.values()]
+        if any(are_features) and self.stride_seconds is None:
+            raise InputError(
+                "A .npy file does not say how far apart its rows are; give --feature-stride."
+            )
+        stride = self.stride_seconds or recipe.DEFAULT_STRIDE_SECONDS
+        if self.sampler != "clustering":
+            return self.of_durations(
+                {video: _duration(path, stride) for video, path in paths.items()}
+            )
+        if all(are_features):
+            features: Iterator[Any] = map(load_features, paths.values())
+        else:
+            from ontal.cli.recordings import features_of
+
+            resolved = recipe.resolve_recipe(self.backbone or recipe.DEFAULT_BACKBONE, stride)
+            features = features_of(list(paths.values()), resolved, self.compute)
+        return {
+            video: clustered_times(rows, stride, self.interval_seconds, self.seed)
+            for video, rows in zip(paths, features, strict=True)
+        }
+
+
+def _duration(path: Path, stride_seconds: float) -> float:
+    from ontal_models.backbones.feature_files import load_features
+    from ontal_models.video.demuxing import open_file
+    from ontal_models.video.files import is_feature_file
+
+    if is_feature_file(path):
+        return len(load_features(path)) * stride_seconds
+    with open_file(path) as video:
+        # Raw streams, and recordings that were cut off, state no duration.
+        seconds = video.duration_seconds or float(
+            sum(packet.duration for packet in video.packets()) * video.config.time_base
+        )
+    if not seconds:
+        raise InputError(f"{path} does not say how long it is; convert it to MP4.")
+    return seconds
+
+
+def _print(labels: "Labels") -> None:
+    from ontal_models.labels.formats import table
+
+    text = io.StringIO()
+    table.write(labels, text)
+    typer.echo(text.getvalue().encode(), nl=False)  # UTF-8 whatever the locale, to be read back
