@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from ontal_models.evaluation.report.page import Attention
     from ontal_models.evaluation.scorecard import Scorecard
 
+# An option takes one value, so those after the first in `--tiou 0.3 0.5` arrive as extra arguments.
+CONTEXT_SETTINGS = {"allow_extra_args": True}
+
 
 @with_settings
 def evaluate(
+    context: typer.Context,
     truth: Annotated[Path, typer.Option(help="Segment or point labels, in any supported format.")],
     predictions: Annotated[Path, typer.Option(help="What `ontal detect --output` wrote.")],
     compute: ComputeSettings,
-    more_tious: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     subset: Annotated[str | None, typer.Option(help="Score only this subset of the truth.")] = None,
     tiou: Annotated[
         list[str] | None,
@@ -49,9 +52,9 @@ def evaluate(
     from ontal_models.evaluation.scorecard import Scorecard
     from ontal_models.labels.reading import read_labels
 
-    if more_tious and not tiou:
-        raise InputError(f"{more_tious[0]!r} belongs to no option.")
-    tious = _parse_tious([*tiou, *(more_tious or [])]) if tiou else DEFAULT_TIOUS
+    if context.args and not tiou:
+        raise InputError(f"{context.args[0]!r} belongs to no option.")
+    tious = _parse_tious([*tiou, *context.args]) if tiou else DEFAULT_TIOUS
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a score, not {threshold}.")
     if (model or recordings) and not (model and recordings and report):

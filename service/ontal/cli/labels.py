@@ -112,19 +112,19 @@ def simulate(
         raise InputError(f"{file} already holds points; simulating needs segments.")
     labels = labels if subset is None else labels.subset(subset)
     sampling = _Sampling(sampler, interval, seed, backbone, feature_stride, compute)
-    if recordings:
+    lengthless = sorted(map(repr, labels.videos.keys() - labels.durations.keys()))
+    if sampler != "clustering" and not lengthless:
+        times = sampling.of_durations(labels.durations)
+    elif recordings:
         found = find_recordings(recordings)
         labels = match_videos(labels, found)
         times = sampling.of_recordings({video: found[video] for video in labels.videos})
-    elif sampler == "clustering":
-        raise InputError("Clustering looks at the videos, so give their folder as --recordings.")
-    elif unknown := sorted(labels.videos.keys() - labels.durations.keys()):
+    elif lengthless:
         raise InputError(
-            f"{file} has no duration for {some([repr(video) for video in unknown])}, "
-            "so give the videos' folder as --recordings."
+            f"{file} has no duration for {some(lengthless)}, so give the videos as --recordings."
         )
     else:
-        times = sampling.of_durations(labels.durations)
+        raise InputError("Clustering looks at the videos, so give their folder as --recordings.")
     if late := past_the_end(labels, labels.durations):
         typer.echo(late, err=True)
     _print(points_from_segments(labels, times))

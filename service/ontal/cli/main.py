@@ -45,7 +45,7 @@ def ontal(
     """Online action detection for live video, trained from cheap point labels."""
 
 
-app.command("eval")(evaluate.evaluate)
+app.command("eval", context_settings=evaluate.CONTEXT_SETTINGS)(evaluate.evaluate)
 app.add_typer(labels.app, name="labels")
 
 

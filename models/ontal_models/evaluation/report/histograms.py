@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-_BINS = 24
+_BINS = 18
 _SHORTEST_SECONDS = 0.05
 _ROUND_NUMBERS = [digit * 10.0**power for power in range(-2, 10) for digit in (1, 2, 5)]
 
