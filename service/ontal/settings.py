@@ -1,5 +1,7 @@
 """Every setting, declared once. Each field is a flag, an ONTAL_* variable and a TOML key."""
 
+# ruff: noqa: RUF009 (these calls return dataclass fields, not shared values)
+
 import difflib
 import os
 import tomllib
@@ -58,9 +60,6 @@ class ServerSettings(ComputeSettings):
     camera_timeout_seconds: float = _setting(5.0, "A camera this silent is offline.", min=0.1)
     model_switch_seconds: float = _setting(
         30.0, "How long a promoted model waits for an action to end.", min=0
-    )
-    decoder_processes: int | None = _setting(
-        None, "Software decoder processes; by default one for each core.", min=1
     )
     read_token: str = _setting("", "Tokens, separated by commas, that may list and watch.")
     push_token: str = _setting("", "Tokens, separated by commas, that may push streams.")

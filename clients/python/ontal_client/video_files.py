@@ -1,0 +1,102 @@
+"""Any video file as packets. This alone needs PyAV: `pip install 'ontal-client[video]'`."""
+
+import math
+import struct
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ontal_client.inputs import at_real_speed, packets
+from ontal_client.v1 import ontal_pb2 as pb
+
+if TYPE_CHECKING:
+    import av
+
+# Playlists and concat scripts would have this machine open other files and send them.
+FORMATS = (
+    "mov,matroska,avi,flv,live_flv,mpegts,mpeg,asf,ogg,mxf,nut,dhav,ivf,gif,yuv4mpegpipe,"
+    "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,jpeg_pipe"
+)
+
+
+def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequest]:
+    """The file's main video track, not decoded. Raises OSError or ValueError for a bad file."""
+    with _open(path) as container:
+        track = _main_track(container, path)
+        context = track.codec_context
+        format = pb.VideoFormat(
+            codec=context.codec.canonical_name,
+            extradata=context.extradata,
+            time_base=_fraction(track.time_base),
+            width=context.width,
+            height=context.height,
+            sample_aspect_ratio=_fraction(track.sample_aspect_ratio),
+            pixel_format=context.format.name if context.format else "",
+            color_space=context.colorspace,
+            color_range=context.color_range,
+        )
+        if container.format.name.startswith(("mov", "matroska")):
+            format.rotation_degrees, format.mirrored = _orientation(path)
+        source = (_packet(packet) for packet in container.demux(track) if packet.size)
+        yield from packets(
+            format, at_real_speed(format, source) if real_speed else source, live=real_speed
+        )
+
+
+def _open(path: str | Path) -> "av.container.InputContainer":
+    import av
+
+    options = {"format_whitelist": FORMATS, "protocol_whitelist": "file"}
+    try:
+        return av.open(f"file:{path}", "r", container_options=options, metadata_errors="replace")
+    except OSError:
+        raise
+    except av.FFmpegError:
+        raise ValueError(f"{path} is not a video in a supported format, or is damaged.") from None
+
+
+def _main_track(container: "av.container.InputContainer", path: str | Path) -> "av.VideoStream":
+    from av.stream import Disposition
+
+    stills = Disposition.attached_pic | Disposition.timed_thumbnails
+    tracks = [t for t in container.streams.video if t.codec_context and not t.disposition & stills]
+    if not tracks:
+        has = "only audio and no video" if container.streams.audio else "no video"
+        raise ValueError(f"{path} has {has}.")
+    return max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
+
+
+def _orientation(path: str | Path) -> tuple[int, bool]:
+    """PyAV shows the display matrix only on a decoded frame."""
+    import av
+
+    with _open(path) as container:
+        try:
+            frame = next(container.decode(_main_track(container, path)), None)
+        except av.FFmpegError:
+            frame = None
+    matrix = frame.side_data.get("DISPLAYMATRIX") if frame else None
+    if matrix is None:
+        return 0, False
+    a, b, _, c, d, *_ = struct.unpack_from("9i", bytes(matrix))
+    mirrored = a * d < b * c
+    return round(math.degrees(math.atan2(-b, -a if mirrored else a)) / 90) * 90 % 360, mirrored
+
+
+def _packet(packet: "av.Packet") -> pb.Packet:
+    changed = packet.has_sidedata("new_extradata")
+    return pb.Packet(
+        data=bytes(packet),
+        pts=packet.pts,
+        dts=packet.dts,
+        duration=packet.duration,
+        keyframe=packet.is_keyframe,
+        discard=packet.is_discard,
+        corrupt=packet.is_corrupt,
+        new_extradata=bytes(packet.get_sidedata("new_extradata")) if changed else b"",
+    )
+
+
+def _fraction(value: Fraction | None) -> pb.Fraction | None:
+    return pb.Fraction(numerator=value.numerator, denominator=value.denominator) if value else None

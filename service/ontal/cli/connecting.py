@@ -1,0 +1,45 @@
+"""Reaching a server from the command line."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from ontal.settings import ConnectionSettings, ServerSettings
+from ontal_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ontal_client import Client, OntalError
+
+AnyClient = TypeVar("AnyClient")
+
+DEFAULT_SERVER = f"{ServerSettings.host}:{ServerSettings.port}"
+
+
+def make_client(kind: Callable[..., AnyClient], settings: ConnectionSettings) -> AnyClient:
+    from ontal_client import Tls
+
+    files = settings.server_ca, settings.client_cert, settings.client_key
+    tls = Tls(*files) if settings.tls or any(files) else None
+    try:
+        return kind(settings.server or DEFAULT_SERVER, token=settings.token, tls=tls)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def explain(error: "OntalError", settings: ConnectionSettings) -> InputError:
+    if error.code.name == "UNAVAILABLE" and not str(error).startswith("The server"):
+        server = settings.server or DEFAULT_SERVER
+        cause = str(error).rpartition("last error: ")[2].removeprefix("UNAVAILABLE: ")
+        return InputError(f"Cannot reach a server at {server} ({cause}).")
+    return InputError(str(error))
+
+
+@contextmanager
+def connected(settings: ConnectionSettings) -> Iterator["Client"]:
+    from ontal_client import Client, OntalError
+
+    try:
+        with make_client(Client, settings) as client:
+            yield client
+    except OntalError as error:
+        raise explain(error, settings) from None

@@ -1,0 +1,48 @@
+"""Events and logs as the commands show them. Results go to stdout, and the rest to stderr."""
+
+import json
+import logging
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ontal_client import Event, Snippet
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+
+COLORS = {"completed": "green", "gap": "yellow", "offline": "red", "online": "cyan"}
+
+
+def print_event(event: "Event | Snippet", as_json: bool) -> None:
+    from ontal_client import Snippet, to_dict
+
+    fields = to_dict(event)
+    if isinstance(event, Snippet):
+        fields = {"kind": "snippet", **fields}
+    if as_json:
+        return typer.echo(json.dumps(fields))
+    end = "..." if fields["end_seconds"] is None else f"{event.end_seconds:.2f}"
+    if isinstance(event, Snippet):
+        about = "  ".join(f"{label} {score:.2f}" for label, score in fields["scores"].items())
+    elif event.label:
+        about = f"{event.label} {event.score:.2f}{' (truncated)' * event.truncated}"
+    else:
+        about = event.reason
+    kind = typer.style(f"{fields['kind']:<9}", fg=COLORS.get(fields["kind"]))
+    span = f"{event.start_seconds:8.2f} to {end:>8} s"
+    return typer.echo(f"{printable(event.stream)}  {kind} {span}  {printable(about)}".rstrip())
+
+
+def printable(text: str) -> str:
+    """Names come from other people, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("ontal")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -1,0 +1,86 @@
+"""`ontal streams`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ontal.cli.connecting import connected
+from ontal.cli.options import with_settings
+from ontal.cli.printing import JsonOption, printable
+from ontal.cli.stream_options import (
+    ClassesOption,
+    CropOption,
+    EarlyOption,
+    ThresholdOption,
+    stream_config,
+)
+from ontal.settings import ConnectionSettings
+
+if TYPE_CHECKING:
+    from ontal_client import Stream
+
+app = typer.Typer(no_args_is_help=True, help="Add, list and remove a server's cameras.")
+
+Id = Annotated[str, typer.Argument(help="The stream's id.")]
+
+
+@app.command()
+@with_settings
+def add(
+    id: Id,
+    url: Annotated[str, typer.Argument(help="RTSP, RTMP, HLS or HTTP; - reads it from stdin.")],
+    connection: ConnectionSettings,
+    model: Annotated[str, typer.Option(help="A model in the server's registry.")] = "",
+    threshold: ThresholdOption = None,
+    classes: ClassesOption = None,
+    early: EarlyOption = False,
+    crop: CropOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Have the server pull a camera, now and after every restart."""
+    config = stream_config(threshold, classes, early, crop)
+    config.id, config.model = id, model
+    if url == "-":
+        url = typer.get_text_stream("stdin").readline().strip()
+    with connected(connection) as client:
+        _print_streams([client.add_stream(config, url)], as_json)
+
+
+@app.command("list")
+@with_settings
+def list_streams(connection: ConnectionSettings, as_json: JsonOption = False) -> None:
+    """Show each stream's state, lag, decoder and last error."""
+    with connected(connection) as client:
+        streams = client.list_streams()
+    if streams:
+        _print_streams(streams, as_json)
+    else:
+        typer.echo("The server has no streams.", err=True)
+
+
+@app.command()
+@with_settings
+def remove(id: Id, connection: ConnectionSettings) -> None:
+    """Stop a stream and forget it."""
+    with connected(connection) as client:
+        client.remove_stream(id)
+    typer.echo(f"Removed {printable(id)}.", err=True)
+
+
+def _print_streams(streams: "list[Stream]", as_json: bool) -> None:
+    from ontal_client import to_dict
+
+    rows = [["ID", "STATE", "MODEL", "DECODER", "LAG", "GAPS", "SOURCE", "LAST ERROR"]]
+    for stream in streams:
+        fields = {"id": stream.config.id, **to_dict(stream)}
+        if as_json:
+            typer.echo(json.dumps(fields))
+        lag = fields["lag_seconds"]
+        cells = [fields[name] for name in ("id", "state", "model", "decoder")]
+        cells += ["" if lag is None else f"{lag:.2f} s", f"{stream.gap_seconds:.0f} s"]
+        cells += [stream.url or "pushed", stream.last_error]
+        rows.append([printable(cell) or "-" for cell in cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in [] if as_json else rows:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,1 @@
+"""Batches snippets from all streams through the backbones and detectors."""

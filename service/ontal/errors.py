@@ -1,0 +1,36 @@
+"""Why the server refuses or ends a call. The RPC layer gives each its status code."""
+
+from ontal_models.errors import InputError
+
+
+class UnknownStream(InputError):
+    pass
+
+
+class StreamExists(InputError):
+    pass
+
+
+class StreamRemoved(InputError):
+    pass
+
+
+class OverCapacity(InputError):
+    pass
+
+
+class IdleTooLong(InputError):
+    pass
+
+
+class NotReady(InputError):
+    """The request is sound, but the server's state must be mended first."""
+
+
+class CamerasInUse(NotReady):
+    pass
+
+
+class ServerStopping(InputError):
+    def __init__(self) -> None:
+        super().__init__("The server is stopping; resume when it is back.")

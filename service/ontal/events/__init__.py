@@ -1,0 +1,1 @@
+"""Turns what the engine finds into events, and hands them to readers."""

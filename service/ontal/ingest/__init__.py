@@ -1,0 +1,1 @@
+"""Brings pushed and pulled streams to the engine."""

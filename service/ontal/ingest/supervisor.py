@@ -1,0 +1,130 @@
+"""Keeps one camera connected. Every timeout and retry, for every protocol, is here."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from ontal.errors import StreamRemoved
+from ontal.ingest.analysis import VideoAnalysis
+from ontal.ingest.stream import Stream
+from ontal.ingest.urls import check_destination
+from ontal.ingest.worker_jobs import Video, demux_url
+from ontal.ingest.workers import Worker
+from ontal_client.v1 import ontal_pb2 as pb
+from ontal_models.errors import InputError
+from ontal_models.video.packets import Packet
+from ontal_models.video.urls import redact
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS = 0.25
+# Short, so that a camera that comes back is analysed again within five seconds.
+LONGEST_RETRY_SECONDS = 2.0
+# HLS is silent for a whole segment at a time.
+PLAYLIST_TIMEOUT_FACTOR = 4
+FIRST_PICTURE_SECONDS = 60.0
+
+
+class Supervisor:
+    def __init__(self, stream: Stream, url: str) -> None:
+        self.stream, self.url = stream, url
+        stream.status.url, stream.status.state = redact(url), pb.STREAM_STATE_CONNECTING
+        self._timeout = stream.pipeline.settings.camera_timeout_seconds
+        if urlsplit(url).path.lower().endswith(".m3u8"):
+            self._timeout *= PLAYLIST_TIMEOUT_FACTOR
+        self._absent_because = "the server was not running"
+        self._connected = False
+        self._retry_seconds = FIRST_RETRY_SECONDS
+
+    async def run(self) -> None:
+        stream = self.stream
+        try:
+            while True:
+                await self._attempt()
+                await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
+                self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+                stream.status.reconnects += 1
+        except asyncio.CancelledError:
+            is_offline = stream.status.state == pb.STREAM_STATE_OFFLINE
+            if not isinstance(stream.stopped_by, StreamRemoved):
+                self._go_offline("The server is stopping.")
+            elif is_offline and (now := stream.run.seconds_now()) > stream.run.position_seconds:
+                stream.report_gap(now, self._absent_because)
+            raise
+
+    async def _attempt(self) -> None:
+        try:
+            model = await self.stream.choose_model()
+            model.manifest.recipe.require_backbone()
+            await check_destination(self.url)
+            # FFmpeg's timeouts are loose, so they only stand behind ours.
+            async with self.stream.pipeline.workers.run(
+                demux_url, self.url, 4 * self._timeout
+            ) as worker:
+                await self._analyse(worker)
+        except InputError as error:
+            self._go_offline(str(error))
+        except Exception:
+            log.exception("The camera %r failed.", self.stream.config.id)
+            self._go_offline("The server failed; its log has the cause.")
+
+    async def _analyse(self, worker: Worker) -> None:
+        # Opening takes several round trips, and some video to probe.
+        config = await self._receive(worker, 2 * self._timeout)
+        picture_by = time.monotonic() + FIRST_PICTURE_SECONDS
+        keyframe = None
+        while not (isinstance(keyframe, Packet) and keyframe.keyframe):
+            keyframe = await self._receive(worker, self._timeout)
+            self._check_progress(picture_by)
+        start_seconds = self.stream.run.seconds_now()
+
+        async def video() -> AsyncGenerator[Video]:
+            yield config
+            yield keyframe
+            try:
+                while True:
+                    yield await self._receive(worker, self._timeout)
+                    self._check_progress(picture_by)
+            except InputError as error:
+                self._go_offline(str(error))  # at once, before what is waiting has been analysed
+                raise
+
+        self._connected = True
+        await VideoAnalysis(
+            self.stream,
+            start_seconds=start_seconds,
+            skipped_because=self._absent_because,
+            on_picture=lambda: self._go_online(start_seconds),
+        ).run(video())
+
+    async def _receive(self, worker: Worker, timeout: float) -> Video:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                if video := await worker.receive():
+                    return video
+                raise InputError(f"{self.stream.status.url} ended the stream.")
+        raise InputError(f"{self.stream.status.url} sent no video for {timeout:g} s.")
+
+    def _check_progress(self, picture_by: float) -> None:
+        if self.stream.status.state != pb.STREAM_STATE_ONLINE and time.monotonic() > picture_by:
+            raise InputError(f"{self.stream.status.url} sends no frame that can be decoded.")
+
+    def _go_online(self, seconds: float) -> None:
+        self._absent_because = "the camera was offline"
+        if self._connected and self.stream.status.state != pb.STREAM_STATE_ONLINE:
+            log.info("The camera %r is online.", self.stream.config.id)
+            self.stream.status.state = pb.STREAM_STATE_ONLINE
+            self._retry_seconds = FIRST_RETRY_SECONDS
+            self.stream.run.report_online(seconds)
+
+    def _go_offline(self, reason: str) -> None:
+        status = self.stream.status
+        self._connected, status.last_error = False, reason
+        if status.state != pb.STREAM_STATE_OFFLINE:
+            log.warning("The camera %r is offline: %s", self.stream.config.id, reason)
+            status.state = pb.STREAM_STATE_OFFLINE
+            self.stream.run.report_offline(reason)

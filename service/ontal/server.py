@@ -1,0 +1,56 @@
+"""A whole server, for `ontal serve` or inside another program."""
+
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio.from_thread import start_blocking_portal
+
+from ontal.ingest.cameras import open_cameras, read_listed
+from ontal.ingest.streams import open_streams
+from ontal.rpc.access import Access, is_loopback, tls_context
+from ontal.rpc.listener import listen_grpc
+from ontal.settings import ServerSettings
+from ontal.web.listener import listen_http
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str  # HOST:PORT of gRPC
+    http_url: str | None
+
+
+@asynccontextmanager
+async def open_server(
+    settings: ServerSettings, camera_file: Path | None = None
+) -> AsyncIterator[Server]:
+    """Serves until the block ends, then drains. With no `camera_file`, cameras are not kept."""
+    access, tls, listed = (
+        Access(settings),
+        tls_context(settings),
+        read_listed(settings.camera or []),
+    )
+    if not (tls or is_loopback(settings.host)):
+        log.warning("Without TLS, tokens and video cross the network in the clear.")
+    async with AsyncExitStack() as stack:
+        streams = await stack.enter_async_context(open_streams(settings))
+        cameras = await stack.enter_async_context(open_cameras(streams, listed, camera_file))
+        http_url = None
+        if settings.http_port is not None:
+            http_url = await stack.enter_async_context(listen_http(streams, access, tls))
+        address = await stack.enter_async_context(listen_grpc(streams, cameras, access))
+        yield Server(address, http_url)
+
+
+@contextmanager
+def running_server(settings: ServerSettings, camera_file: Path | None = None) -> Iterator[Server]:
+    """The same on a thread of its own, for programs without asyncio."""
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(open_server(settings, camera_file)) as server,
+    ):
+        yield server
