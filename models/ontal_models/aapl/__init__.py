@@ -1,0 +1,1 @@
+"""The AAPL teacher, which learns from point labels and sees whole recordings."""

@@ -1,0 +1,1 @@
+"""The online detector: anchors, online NMS and SuppressNet."""

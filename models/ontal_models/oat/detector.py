@@ -1,0 +1,136 @@
+"""The detector step: features in, detections out. It knows no clock, socket or store."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ontal_models.cuda_graphs import BucketedGraphs
+from ontal_models.devices import Compute
+from ontal_models.oat.detections import Detection, Step, StreamOptions
+from ontal_models.oat.tracker import Tracker, class_thresholds
+from ontal_models.registry.model import Model
+
+# On a CPU, a narrower network spends its time between products, where bf16 only adds casts.
+MIN_WIDTH_FOR_CPU_BF16 = 256
+
+
+@dataclass
+class _Stream:
+    tracker: Tracker
+    snippets: int = 0  # written to its ring, which holds snippet i at i % queue length
+
+
+class Detector:
+    """Every stream's state is one row of preallocated tensors, which double as streams come."""
+
+    @torch.inference_mode()
+    def __init__(self, model: Model, compute: Compute) -> None:
+        self._manifest = manifest = model.manifest
+        self._device = device = compute.device
+        self._standardise = deepcopy(model.standardise).to(device)
+        self._head = deepcopy(model.head).to(device).eval()
+        if device.type == "cuda" or manifest.network.width >= MIN_WIDTH_FOR_CPU_BF16:
+            self._head.members.to(compute.dtype)
+        self._advance = BucketedGraphs(self._head)
+
+        self._length = manifest.network.queue_length
+        self._blank = self._head.project(torch.zeros(manifest.recipe.width, device=device))
+        self._queues = self._blank.new_zeros(0, self._length, *self._blank.shape)
+        self._features = torch.zeros(0, self._length, manifest.recipe.width, device=device)
+        self._histories = self._features.new_zeros(
+            0, len(manifest.classes), manifest.decoding.history
+        )
+        self._streams: dict[int, _Stream] = {}
+        self._free: list[int] = []
+
+    @torch.inference_mode()
+    def open(
+        self,
+        options: StreamOptions,
+        start_seconds: float = 0.0,
+        recent_features: Tensor | None = None,
+    ) -> int:
+        """Start a stream and return its slot. `recent_features` lie just before its start."""
+        manifest = self._manifest
+        tracker = Tracker(
+            manifest.classes,
+            manifest.network.window,
+            manifest.decoding,
+            manifest.recipe.stride_seconds,
+            class_thresholds(manifest.classes, manifest.threshold, options),
+            options.early,
+            start_seconds,
+        )
+        if not self._free:
+            self._grow()
+        slot = self._free.pop()
+        self._streams[slot] = stream = _Stream(tracker)
+        self._queues[slot] = self._blank
+        self._histories[slot] = 0
+        if recent_features is not None:
+            recent = recent_features[-self._length :].to(self._features)
+            stream.snippets = len(recent)
+            self._features[slot, : len(recent)] = recent
+            self._queues[slot, : len(recent)] = self._head.project(self._standardise(recent))
+        return slot
+
+    @torch.inference_mode()
+    def step(self, slots: Sequence[int], features: Tensor) -> list[Step]:
+        """Take the next snippet [streams, width] of each slot."""
+        features = features.to(self._features)
+        projected = self._head.project(self._standardise(features))
+        rows, scores = self._run(slots, features, projected)
+        return [
+            self._streams[slot].tracker.step(rows[i], scores[i]) for i, slot in enumerate(slots)
+        ]
+
+    @torch.inference_mode()
+    def close(self, slot: int, end_seconds: float | None = None) -> list[Detection]:
+        """Emit what is still open, and free the slot."""
+        try:
+            nothing = torch.zeros_like(self._features[0, :1])
+            blank_steps = [
+                self._run([slot], nothing, self._blank[None])[0][0]
+                for _ in range(self._manifest.network.closing_steps)
+            ]
+            return self._streams[slot].tracker.finish(blank_steps, end_seconds)
+        finally:
+            del self._streams[slot]
+            self._free.append(slot)
+
+    def is_idle(self, slot: int) -> bool:
+        return self._streams[slot].tracker.idle
+
+    def recent_features(self, slot: int) -> Tensor:
+        """The queue's features, oldest first, for `open` on a model of the same recipe."""
+        snippets = self._streams[slot].snippets
+        places = torch.arange(max(0, snippets - self._length), snippets, device=self._device)
+        return self._features[slot, places % self._length]
+
+    def _run(
+        self, slots: Sequence[int], features: Tensor, projected: Tensor
+    ) -> tuple[np.ndarray, np.ndarray]:
+        written = [self._streams[slot].snippets for slot in slots]
+        indices, newest = torch.tensor([list(slots), written], device=self._device)
+        oldest_first = newest[:, None] + torch.arange(1, self._length + 1, device=self._device)
+        self._features[indices, newest % self._length] = features
+        self._queues[indices, newest % self._length] = projected
+        rows, scores, self._histories[indices] = self._advance(
+            self._queues[indices[:, None], oldest_first % self._length], self._histories[indices]
+        )
+        for slot in slots:
+            self._streams[slot].snippets += 1
+        return rows.cpu().numpy(), scores.cpu().numpy()
+
+    def _grow(self) -> None:
+        size = len(self._queues)
+        added = max(size, 4)
+        self._queues, self._features, self._histories = (
+            torch.cat([state, state.new_zeros(added, *state.shape[1:])])
+            for state in (self._queues, self._features, self._histories)
+        )
+        self._free.extend(reversed(range(size, size + added)))

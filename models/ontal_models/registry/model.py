@@ -1,0 +1,89 @@
+"""A model in memory, and as a folder: a manifest and safetensors weights. Nothing is pickled."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import ValidationError
+from torch import nn
+
+from ontal_models.aapl.network import TeacherNetwork
+from ontal_models.errors import InputError
+from ontal_models.oat.head import Head
+from ontal_models.oat.network import OatNetwork
+from ontal_models.registry.manifest import FORMAT_VERSION, Manifest
+from ontal_models.standardisation import MAX_DEVIATIONS, Standardise
+
+MANIFEST_FILE = "manifest.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Model(nn.Module):
+    """The networks that a manifest describes. They start with random weights."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__()
+        self.manifest = manifest
+        width, classes = manifest.recipe.width, len(manifest.classes)
+        self.standardise = Standardise(width, MAX_DEVIATIONS if manifest.standardised else 1e6)
+        members = [OatNetwork(manifest.network, width, classes) for _ in range(manifest.members)]
+        self.head = Head(members, manifest.decoding)
+        self.teachers = nn.ModuleList()
+        if teacher := manifest.teacher:
+            self.teachers.extend(
+                TeacherNetwork(teacher.network, width, classes) for _ in range(teacher.members)
+            )
+        self.eval().requires_grad_(False)
+
+
+def write_model(model: Model, manifest: Manifest, folder: Path) -> Manifest:
+    weights = safetensors.torch.save(model.state_dict())
+    checksums = {WEIGHTS_FILE: hashlib.sha256(weights).hexdigest()}
+    manifest = manifest.model_copy(update={"checksums": checksums})
+    write_durably(folder / WEIGHTS_FILE, weights)
+    write_durably(folder / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
+    return manifest
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_manifest(folder: Path, what: str) -> Manifest:
+    """`what` names the model in messages, which may reach clients and so hold no path."""
+    try:
+        document = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if (version := document["format_version"]) != FORMAT_VERSION:
+            raise InputError(f"{what} has format version {version}, which needs a newer ontal.")
+        return Manifest.model_validate(document)
+    except OSError as error:
+        raise InputError(f"Cannot read the manifest of {what}: {error.strerror}.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"The manifest of {what} is wrong: {place} {problem['msg']}.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"The manifest of {what} is damaged.") from None
+
+
+def read_model(folder: Path, manifest: Manifest) -> Model:
+    what = f"The weights of {manifest.reference}"
+    try:
+        weights = (folder / WEIGHTS_FILE).read_bytes()
+    except OSError as error:
+        raise InputError(f"{what} cannot be read: {error.strerror}.") from None
+    if hashlib.sha256(weights).hexdigest() != manifest.checksums.get(WEIGHTS_FILE):
+        raise InputError(f"{what} are damaged: their checksum is not the manifest's.")
+    try:
+        model = Model(manifest)
+        model.load_state_dict(safetensors.torch.load(weights))
+    except (RuntimeError, safetensors.SafetensorError):
+        raise InputError(f"{what} do not fit the network in its manifest.") from None
+    if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
+        raise InputError(f"{what} hold NaN or infinity.")
+    return model

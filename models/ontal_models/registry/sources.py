@@ -1,0 +1,45 @@
+"""Models that an operator may name. Clients get `Registry.load` alone."""
+
+from pathlib import Path
+
+from ontal_models.errors import InputError
+from ontal_models.registry.model import (
+    MANIFEST_FILE,
+    WEIGHTS_FILE,
+    Model,
+    read_manifest,
+    read_model,
+)
+from ontal_models.registry.store import Registry, UnknownModel
+
+HUB_PREFIX = "hf://"
+
+
+def load_model(reference: str, registry: Registry) -> Model:
+    """A name in the registry, a folder, or hf://OWNER/REPOSITORY[@REVISION]."""
+    if reference.startswith(HUB_PREFIX):
+        folder = _download(reference)
+    else:
+        try:
+            return registry.load(reference)
+        except UnknownModel:
+            folder = Path(reference).expanduser()
+            if not (folder / MANIFEST_FILE).exists():
+                if folder.is_dir() and folder.name != reference:
+                    raise InputError(f"{folder} holds no {MANIFEST_FILE}.") from None
+                raise
+    return read_model(folder, read_manifest(folder, reference))
+
+
+def _download(reference: str) -> Path:
+    import huggingface_hub
+
+    repository, _, revision = reference.removeprefix(HUB_PREFIX).partition("@")
+    try:
+        folder = huggingface_hub.snapshot_download(
+            repository, revision=revision or None, allow_patterns=[MANIFEST_FILE, WEIGHTS_FILE]
+        )
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot download {reference}: {reason}.") from None
+    return Path(folder)
