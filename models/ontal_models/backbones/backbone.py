@@ -38,8 +38,8 @@ class Backbone:
                     f"backbone {recipe.backbone} has {getattr(network, setting)}."
                 )
         self.recipe = recipe
-        # The most snippets worth one call. A CPU gains nothing once its caches overflow.
-        self.batch_size = 64 if compute.device.type == "cuda" else 4
+        # The most snippets worth one call. One clip already keeps a core's multipliers busy.
+        self.batch_size = 64 if compute.device.type == "cuda" else max(2, torch.get_num_threads())
         self._device = compute.device
         self._encode_pictures = BucketedGraphs(network.encode_pictures)
         self._describe_clips = BucketedGraphs(network.describe_clips)

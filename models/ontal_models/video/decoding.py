@@ -28,30 +28,30 @@ class DamagedVideo(Exception):
 
 class Decoder:
     def __init__(self, config: CodecConfig, cuda_index: int | None = None) -> None:
-        self._cuda_index = cuda_index
+        self.config = config
         try:
-            self._context = self._open(config)
+            self._context = self._open(config, cuda_index)
         except (av.FFmpegError, ValueError, OverflowError):
             raise InputError(
                 f"The codec settings of this {config.codec[:40]!r} video cannot be decoded."
             ) from None
 
-    def _open(self, config: CodecConfig) -> VideoCodecContext:
-        context = None
-        if self._cuda_index is not None:
+    def _open(self, config: CodecConfig, cuda_index: int | None) -> VideoCodecContext:
+        codec, context = _software_codec(config.codec), None
+        if cuda_index is not None:
             from ontal_models.video.nvdec import nvdec_context
 
-            context = nvdec_context(_codec(config.codec), self._cuda_index)
-        if context is None:
-            self._cuda_index = None
-            software = _codec(SOFTWARE_DECODERS.get(config.codec, config.codec))
-            context = VideoCodecContext.create(software)  # type: ignore[assignment]
+            context = nvdec_context(codec, cuda_index)
+        context = context or av.CodecContext.create(codec)
         assert isinstance(context, VideoCodecContext)
         context.extradata = config.extradata or None
         context.width, context.height = config.width, config.height
         context.colorspace, context.color_range = config.color_space, config.color_range
-        if config.pixel_format and self._cuda_index is None:
+        if config.pixel_format and not context.is_hwaccel:
             context.pix_fmt = config.pixel_format
+        if config.codec_tag:
+            context.codec_tag = config.codec_tag.decode("latin-1")
+        context.bits_per_coded_sample = config.bits_per_coded_sample
         # Streams run side by side, and each frame thread would add a frame of delay.
         context.thread_count = 1
         # With room for the padding that FFmpeg counts; the exact limit is checked on frames.
@@ -61,6 +61,8 @@ class Decoder:
 
     def decode(self, packet: Packet) -> list[av.VideoFrame]:
         """The frames that this packet releases, in the order of presentation."""
+        if packet.corrupt:
+            raise DamagedVideo
         if not packet.data:  # FFmpeg would take it for the end of the stream
             return []
         compressed = av.Packet(len(packet.data))  # has the padding that decoders read into
@@ -80,10 +82,6 @@ class Decoder:
             self._context.flush_buffers()
 
     def _receive(self, packet: av.Packet | None) -> list[av.VideoFrame]:
-        if self._cuda_index is not None:
-            from ontal_models.video.nvdec import make_context_current
-
-            make_context_current(self._cuda_index)
         try:
             frames = self._context.decode(packet)
         except av.FFmpegError:
@@ -94,7 +92,7 @@ class Decoder:
         return [frame for frame in frames if frame.pts != DISCARDED]
 
 
-def _codec(name: str) -> av.Codec:
+def _software_codec(name: str) -> av.Codec:
     try:
         codec = av.Codec(name, "r")
     except UnknownCodecError:
@@ -102,7 +100,12 @@ def _codec(name: str) -> av.Codec:
     # wrapped_avframe would read a packet's bytes as pointers.
     if codec.type != "video" or codec.name == "wrapped_avframe":
         raise InputError(f"{name!r} is not a video codec.")
-    return codec
+    # By its codec and not by the name given, which could pick out any wrapper of hardware.
+    return av.Codec(SOFTWARE_DECODERS.get(codec.canonical_name, codec.canonical_name), "r")
+
+
+def decoder_name(frame: av.VideoFrame) -> str:
+    return "nvdec" if frame.format.name == "cuda" else "software"
 
 
 def check_raw_frame(raw: RawFrame) -> None:

@@ -24,6 +24,8 @@ SELF_CONTAINED_FORMATS = (
 )
 # HLS opens its audio and subtitle renditions too, under the same list.
 HTTP_FORMATS = f"{SELF_CONTAINED_FORMATS},hls,aac,ac3,eac3,mp3,webvtt"
+# A live playlist has nothing new until its next segment, commonly of up to 10 s, is whole.
+HLS_SEGMENT_WAIT_SECONDS = 15.0
 FORMATS_WITH_ROTATION = {"mov", "matroska"}
 NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 
@@ -62,7 +64,10 @@ def open_url(url: str, timeout_seconds: float = 5.0) -> "Demuxer":
         "fpsprobesize": "0",
         "rtsp_transport": "tcp",
         "allowed_media_types": "video",
+        "rw_timeout": str(round(timeout_seconds * 1e6)),
     }
+    if ".m3u8" in url:  # silence on a socket still fails at `rw_timeout`
+        timeout_seconds += HLS_SEGMENT_WAIT_SECONDS
     return Demuxer(url, redact(url), options, timeout_seconds)
 
 
@@ -161,6 +166,8 @@ class Demuxer:
             pixel_format=context.format.name if context.format else "",
             color_space=context.colorspace,
             color_range=context.color_range,
+            codec_tag=context.codec_tag.encode("latin-1"),
+            bits_per_coded_sample=context.bits_per_coded_sample,
         )
         matrix = self._display_matrix() if self.container_format in FORMATS_WITH_ROTATION else None
         if matrix is None:

@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ontal_models.video.pictures import Orientation
+from ontal_models.video.pictures import FULL_RANGE, Orientation
 
-FULL_RANGE = 2
 # The share of red and of blue in luma, by FFmpeg's number for the matrix.
 BT601_SHARES = (0.299, 0.114)
 LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}

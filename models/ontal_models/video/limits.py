@@ -5,6 +5,8 @@ from ontal_models.errors import InputError
 MAX_SIDE = 8192
 MAX_PIXELS = 8192 * 4320
 MAX_FRAME_RATE = 300
+# A frame stands for this long at most. Beyond it, video is missing rather than slow.
+MAX_FRAME_SECONDS = 2.05
 
 
 class LimitExceeded(InputError):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Protocol
 
 from ontal_models.errors import InputError
 from ontal_models.video.limits import check_resolution
@@ -23,6 +24,8 @@ class CodecConfig:
     pixel_format: str = ""
     color_space: int = 2  # unspecified
     color_range: int = 0  # unspecified
+    codec_tag: bytes = b""  # four bytes; older codecs tell their variants apart by it
+    bits_per_coded_sample: int = 0
 
     def __post_init__(self) -> None:
         if not 0 < self.time_base <= 60:
@@ -55,3 +58,15 @@ class RawFrame:
     height: int
     pixel_format: str  # rgb24, bgr24, gray, yuv420p or nv12
     seconds: float  # on any clock of the sender's
+
+
+class _Timed(Protocol):
+    @property
+    def pts(self) -> int | None: ...
+    @property
+    def dts(self) -> int | None: ...
+
+
+def timestamp(packet_or_frame: _Timed) -> int | None:
+    """AVI and some transport streams have only decode times."""
+    return packet_or_frame.dts if packet_or_frame.pts is None else packet_or_frame.pts

@@ -1,12 +1,15 @@
 """From a decoded frame to the upright, square RGB picture that a backbone takes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import av
 import numpy as np
 from av.filter import Graph
 
+from ontal_models.errors import InputError
 from ontal_models.video.crop import Crop
+from ontal_models.video.packets import CodecConfig
 from ontal_models.video.snippets import Picture
 
 # FFmpeg's numbers for the matrices that it can convert from. Any other is read as BT.601.
@@ -19,6 +22,10 @@ FULL_RANGE = 2
 class Orientation:
     quarter_turns: int = 0  # anticlockwise
     mirrored: bool = False  # after the turns
+
+    @classmethod
+    def of(cls, config: CodecConfig) -> "Orientation":
+        return cls(round(config.rotation_degrees / 90) % 4, config.mirrored)
 
     def stored_box(self, crop: Crop, width: int, height: int) -> tuple[int, int, int, int]:
         if self.mirrored:
@@ -40,12 +47,19 @@ class PictureMaker:
         if frame.format.name == "cuda":
             from ontal_models.video.gpu_pictures import picture_from_gpu_frame
 
-            return picture_from_gpu_frame(frame, box, self._size, orientation)
+            with suppress(NotImplementedError):
+                return picture_from_gpu_frame(frame, box, self._size, orientation)
+            frame = frame.reformat(format="yuv444p", threads=1)  # not 4:2:0, so download it
         layout = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
-        if (layout, box) != self._layout:
-            self._graph, self._layout = self._build_graph(frame, box), (layout, box)
-        self._graph.vpush(frame)
-        picture = np.rot90(self._graph.vpull().to_ndarray(), orientation.quarter_turns)
+        try:
+            if (layout, box) != self._layout:
+                self._graph, self._layout = self._build_graph(frame, box), (layout, box)
+            self._graph.vpush(frame)
+            picture = np.rot90(self._graph.vpull().to_ndarray(), orientation.quarter_turns)
+        except av.FFmpegError:
+            raise InputError(
+                f"A {frame.width}x{frame.height} {frame.format.name} frame cannot be made RGB."
+            ) from None
         return (picture[:, ::-1] if orientation.mirrored else picture).copy()
 
     def _build_graph(self, frame: av.VideoFrame, box: tuple[int, int, int, int]) -> Graph:

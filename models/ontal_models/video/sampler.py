@@ -9,17 +9,16 @@ from collections.abc import Callable
 from functools import cache
 
 from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.video.limits import MAX_FRAME_SECONDS
 from ontal_models.video.snippets import Gap, Picture, Snippet
 
 # Matroska and FLV round times to milliseconds, which must not change the frame that is chosen.
 TOLERANCE_SECONDS = 0.001
-# A frame stands for this long at most. Beyond it, video is missing rather than slow.
-MAX_HOLD_SECONDS = 2.05
 NO_FRAMES = "no frames"
 
 
 class Sampler:
-    """Its methods take seconds since the first frame, which lies at the start of a snippet."""
+    """Its methods take seconds since the start of snippet `first_index`."""
 
     def __init__(self, recipe: FeatureRecipe, first_index: int = 0) -> None:
         self._stride = recipe.stride_seconds
@@ -28,7 +27,7 @@ class Sampler:
         self._interval = self._stride / self._per_stride
         self._first_index = first_index
         self._index = 0  # of the snippet being filled
-        self._next_sample = 0
+        self._next_sample = self._first_sample()
         self._pictures: list[Picture] = []
         self._on_show: Callable[[], Picture] | None = None
         self._shown_at = 0.0
@@ -47,12 +46,14 @@ class Sampler:
 
         A known `duration` lets a snippet out without waiting for the frame after it.
         """
-        if self._on_show and seconds - self._shown_at > MAX_HOLD_SECONDS:
+        results: list[Snippet | Gap] = []
+        if self._on_show and seconds - self._shown_at > MAX_FRAME_SECONDS:
+            results += self._sample_through(self._index_at(self._shown_at))
             self.interrupt(NO_FRAMES)
         if self._on_show:
-            results = self._sample_until(seconds + TOLERANCE_SECONDS)
+            results += self._sample_until(seconds + TOLERANCE_SECONDS)
         else:
-            results = self._skip_to(math.floor((seconds + TOLERANCE_SECONDS) / self._stride))
+            results += self._skip_to(self._index_at(seconds))
         self._on_show, self._shown_at = cache(render), seconds
         self._source_offset = source_seconds - seconds
         return results + self._sample_until(seconds + duration + TOLERANCE_SECONDS)
@@ -64,24 +65,33 @@ class Sampler:
 
     def finish(self, seconds: float) -> list[Snippet | Gap]:
         """End at `seconds`, completing the last snippet with the last frame."""
-        count = max(1, math.ceil((seconds - 2 * TOLERANCE_SECONDS) / self._stride))
+        count = math.ceil((seconds - 2 * TOLERANCE_SECONDS) / self._stride)
         if self._on_show is None:
             return self._skip_to(count)
-        return self._sample_until(count * self._stride + self._interval / 2)
+        return self._sample_through(count - 1)
+
+    def _index_at(self, seconds: float) -> int:
+        return math.floor((seconds + TOLERANCE_SECONDS) / self._stride)
 
     def _skip_to(self, index: int) -> list[Snippet | Gap]:
-        reason, self._gap_reason = self._gap_reason, None
-        if reason and index <= self._index:  # the loss was too short to cost a snippet
+        reason, self._gap_reason = self._gap_reason or NO_FRAMES, None
+        if index <= self._index:  # no snippet was lost
             return []
         start = self.covered_seconds
         self._index = index
         # A whole clip, whose samples from before this frame all repeat it.
         self._pictures = []
-        self._next_sample = self._last_sample() - self._clip_frames + 1
-        return [Gap(start, self.covered_seconds, reason)] if reason else []
+        self._next_sample = self._first_sample()
+        return [Gap(start, self.covered_seconds, reason)]
+
+    def _first_sample(self) -> int:
+        return self._last_sample() - self._clip_frames + 1
 
     def _last_sample(self) -> int:
         return (self._index + 1) * self._per_stride
+
+    def _sample_through(self, index: int) -> list[Snippet | Gap]:
+        return self._sample_until((index + 1) * self._stride + self._interval / 2)
 
     def _sample_until(self, seconds: float) -> list[Snippet | Gap]:
         assert self._on_show
@@ -99,5 +109,5 @@ class Sampler:
         source_seconds = self._index * self._stride + self._source_offset
         pictures, self._pictures = tuple(self._pictures), []
         # With a stride longer than a clip, the samples between clips are not needed.
-        self._next_sample = max(self._next_sample, self._last_sample() - self._clip_frames + 1)
+        self._next_sample = max(self._next_sample, self._first_sample())
         return Snippet(index, self.covered_seconds, pictures, source_seconds)

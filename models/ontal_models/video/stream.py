@@ -12,8 +12,14 @@ from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.video.clock import StreamClock
 from ontal_models.video.crop import Crop
-from ontal_models.video.decoding import DamagedVideo, Decoder, check_raw_frame, frame_from_raw
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
+from ontal_models.video.decoding import (
+    DamagedVideo,
+    Decoder,
+    check_raw_frame,
+    decoder_name,
+    frame_from_raw,
+)
+from ontal_models.video.packets import CodecConfig, Packet, RawFrame, timestamp
 from ontal_models.video.pictures import Orientation, PictureMaker
 from ontal_models.video.sampler import Sampler
 from ontal_models.video.snippets import Gap, Picture, Snippet
@@ -25,7 +31,9 @@ RAW_TIME_BASE = Fraction(1, 1_000_000)
 class SnippetStream:
     """Synchronous and free of I/O. The snippets and gaps that it returns tile stream time.
 
-    The first decoded frame lies at `start_seconds`, rounded up to a whole stride.
+    They begin at `start_seconds`, rounded up to a whole stride, where the first frame is put.
+    To resume exactly, give as `source_seconds` what the source's clock read then: earlier frames
+    only fill the first clip, and a later start leaves a gap.
     """
 
     def __init__(
@@ -34,6 +42,7 @@ class SnippetStream:
         *,
         crop: Crop | None = None,
         start_seconds: float = 0.0,
+        source_seconds: float | None = None,
         live: bool = False,
         cuda_index: int | None = None,
     ) -> None:
@@ -41,13 +50,12 @@ class SnippetStream:
         self.decoder: str | None = None  # "software" or "nvdec", as of the latest frame
         self._sampler = Sampler(recipe, math.ceil(start_seconds / recipe.stride_seconds - 1e-6))
         self._start_seconds = self._sampler.covered_seconds
-        self._clock = StreamClock(live)
+        if source_seconds is not None:
+            source_seconds += self._start_seconds - start_seconds
+        self._clock = StreamClock(live, source_seconds, start_seconds)
         self._make_picture = PictureMaker(recipe.image_size, crop)
         self._cuda_index = cuda_index
         self._decoder: Decoder | None = None
-        self._config: CodecConfig | None = None
-        self._time_base = RAW_TIME_BASE
-        self._orientation = Orientation()
         self._needs_keyframe = True
         self._damaged = False  # the decoder has concealed an error since the last keyframe
         self._last_frame_seconds = 0.0  # added at the end, to give the duration
@@ -55,18 +63,18 @@ class SnippetStream:
     @property
     def seconds(self) -> float:
         """The stream time reached, and after `finish` the time at which the stream ended."""
-        return self._start_seconds + self._clock.seconds + self._last_frame_seconds
+        return self._start_seconds + max(0.0, self._clock.seconds + self._last_frame_seconds)
 
     @property
     def covered_seconds(self) -> float:
+        """Where the last snippet or gap ended."""
         return self._sampler.covered_seconds
 
     def configure(self, config: CodecConfig) -> list[Snippet | Gap]:
         """Call before the first packet, and again whenever the codec's settings change."""
         decoder = Decoder(config, self._cuda_index)
         results = self._drain()
-        self._decoder, self._config, self._time_base = decoder, config, config.time_base
-        self._orientation = Orientation(round(config.rotation_degrees / 90) % 4, config.mirrored)
+        self._decoder = decoder
         return results
 
     def push(self, item: Packet | RawFrame) -> list[Snippet | Gap]:
@@ -74,18 +82,16 @@ class SnippetStream:
             self._advance_to_raw(item)
             self.decoder = "software"
             return self._show(lambda: self._make_picture(frame_from_raw(item), Orientation()), 0)
-        if self._decoder is None:
-            raise InputError("A packet came before the codec's settings.")
-        if item.new_extradata:
-            return self._take_extradata(item) + self.push(replace(item, new_extradata=b""))
-        if item.corrupt or (self._needs_keyframe and not item.keyframe):
-            return self.skip(item, DAMAGED)
-        self._needs_keyframe = False
+        results = self._take_new_extradata(item)
+        if self._needs_keyframe and not item.keyframe:
+            return results + self.skip(item, DAMAGED)
         try:
-            frames = self._decoder.decode(item)
+            frames = self._configured_decoder().decode(item)
         except DamagedVideo:
-            return self.skip(item, DAMAGED)
-        return self._show_frames(frames)
+            # One lost frame is no gap, should a keyframe follow it.
+            return results + (self.skip(item, DAMAGED) if self._needs_keyframe else self._drain())
+        self._needs_keyframe = False
+        return results + self._show_frames(frames)
 
     def skip(self, item: Packet | RawFrame, reason: str = "overload") -> list[Snippet | Gap]:
         """Let time pass without decoding. One gap comes out when a keyframe is next pushed."""
@@ -93,50 +99,58 @@ class SnippetStream:
         if isinstance(item, RawFrame):
             self._advance_to_raw(item)
         else:
-            results += self._take_extradata(item)
+            results += self._take_new_extradata(item)
             if item.discard or (reason == DAMAGED and not self._clock.started):
                 return results  # time starts with the first frame that could be shown
-            self._clock.use_time_base(self._time_base)
-            self._clock.advance(item.dts if item.pts is None else item.pts, item.duration)
+            time_base = self._configured_decoder().config.time_base
+            self._clock.pass_over(timestamp(item), item.duration, time_base)
         self._sampler.interrupt(reason)
         return results
 
     def finish(self) -> list[Snippet | Gap]:
         results = self._drain()
         if not self._clock.started:
+            if self._start_seconds:  # the stream had its frames before it was resumed
+                return []
             raise InputError("The video has no frame that can be decoded.")
         self._last_frame_seconds = self._clock.frame_seconds
         return results + self._sampler.finish(self._clock.seconds + self._last_frame_seconds)
 
-    def _take_extradata(self, packet: Packet) -> list[Snippet | Gap]:
-        if self._config is None or packet.new_extradata in (b"", self._config.extradata):
+    def _configured_decoder(self) -> Decoder:
+        if self._decoder is None:
+            raise InputError("A packet came before the codec's settings.")
+        return self._decoder
+
+    def _take_new_extradata(self, packet: Packet) -> list[Snippet | Gap]:
+        config = self._configured_decoder().config
+        if packet.new_extradata in (b"", config.extradata):
             return []
-        return self.configure(replace(self._config, extradata=packet.new_extradata))
+        return self.configure(replace(config, extradata=packet.new_extradata))
 
     def _drain(self) -> list[Snippet | Gap]:
-        if self._decoder is None or self._needs_keyframe:
+        if self._needs_keyframe:
             return []
         self._needs_keyframe = True
-        return self._show_frames(self._decoder.drain())
+        return self._show_frames(self._configured_decoder().drain())
 
     def _advance_to_raw(self, raw: RawFrame) -> None:
         check_raw_frame(raw)
-        self._clock.use_time_base(RAW_TIME_BASE)
-        self._clock.advance(round(raw.seconds * RAW_TIME_BASE.denominator))
+        self._clock.advance(round(raw.seconds * RAW_TIME_BASE.denominator), 0, RAW_TIME_BASE)
 
     def _show_frames(self, frames: Iterable[av.VideoFrame]) -> list[Snippet | Gap]:
         results: list[Snippet | Gap] = []
-        self._clock.use_time_base(self._time_base)
+        config = self._configured_decoder().config
         for frame in frames:
-            self._clock.advance(frame.dts if frame.pts is None else frame.pts, frame.duration)
+            self._clock.advance(timestamp(frame), frame.duration, config.time_base)
             self._damaged = frame.is_corrupt or (self._damaged and not frame.key_frame)
             if self._damaged:
                 self._sampler.interrupt(DAMAGED)
                 continue
-            self.decoder = "nvdec" if frame.format.name == "cuda" else "software"
+            self.decoder = decoder_name(frame)
             # Stated durations can be wild, so trust none beyond the pace that frames keep.
-            duration = min(frame.duration * float(self._time_base), self._clock.frame_seconds)
-            results += self._show(partial(self._make_picture, frame, self._orientation), duration)
+            duration = min(frame.duration * float(config.time_base), self._clock.frame_seconds)
+            render = partial(self._make_picture, frame, Orientation.of(config))
+            results += self._show(render, max(0.0, duration))
         return results
 
     def _show(self, render: Callable[[], Picture], duration: float) -> list[Snippet | Gap]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ontal.cli import detect, evaluate, labels, serve, streams, watch
+from ontal.cli import detect, evaluate, labels, probe, serve, streams, watch
 from ontal.cli.options import ConfigOption, HomeOption
 from ontal_models.errors import InputError
 
@@ -47,6 +47,7 @@ def ontal(
 
 app.command("eval", context_settings=evaluate.CONTEXT_SETTINGS)(evaluate.evaluate)
 app.add_typer(labels.app, name="labels")
+app.command()(probe.probe)
 app.command()(serve.serve)
 app.command()(detect.detect)
 app.add_typer(streams.app, name="streams")
