@@ -1,9 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from ontal.cli.main import app
+from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.registry.store import Registry
+from tests.tiny_models import tiny_model
 
 TRUTH = "video,start,end,label,subset\na.mp4,0,10,fall,test\nb,0,10,fall,train\n"
 
@@ -77,3 +81,19 @@ def test_mistakes_get_one_sentence(run, results, options, message):
 def test_report(run, tmp_path):
     run({"a": [found()], "b": []}, "--report", tmp_path / "report.html")
     assert "<strong>40.0</strong>average mAP" in (tmp_path / "report.html").read_text()
+
+
+def test_report_with_a_models_attention(run, tmp_path, home):
+    model = tiny_model(FeatureRecipe(width=6, stride_seconds=0.5))
+    manifest = Registry(home / "models").publish(model)
+    report = tmp_path / "report.html"
+    options = ["--report", report, "--model", manifest.name, "--recordings", tmp_path]
+    for video in "ab":
+        np.save(tmp_path / f"{video}.npy", np.random.default_rng(0).normal(size=(30, 6)))
+    assert run({"a": [found()], "b": []}, *options).exit_code == 0
+    page, shape = report.read_text(), manifest.network
+    assert page.count('style="opacity:') == len(shape.anchors) * shape.window
+    assert manifest.reference in page and "opacity:nan" not in page
+
+    np.save(tmp_path / "b.npy", np.zeros((30, 7)))
+    assert "width 7, not 6" in run({"a": [found()], "b": []}, *options).stderr

@@ -185,17 +185,12 @@ def _duration(path: Path, stride_seconds: float) -> float:
     from ontal_models.backbones.feature_files import load_features
     from ontal_models.video.demuxing import open_file
     from ontal_models.video.files import is_feature_file
+    from ontal_models.video.probing import probe
 
     if is_feature_file(path):
         return len(load_features(path)) * stride_seconds
     with open_file(path) as video:
-        # Raw streams, and recordings that were cut off, state no duration.
-        seconds = video.duration_seconds or float(
-            sum(packet.duration for packet in video.packets()) * video.config.time_base
-        )
-    if not seconds:
-        raise InputError(f"{path} does not say how long it is; convert it to MP4.")
-    return seconds
+        return probe(video, read_to_end=True).duration_seconds or 0.0
 
 
 def _print(labels: "Labels") -> None:
