@@ -30,6 +30,7 @@ class AsyncClient:
     def __init__(
         self, address: str = "127.0.0.1:50051", *, token: str | None = None, tls: Tls | None = None
     ) -> None:
+        self.address = address
         self._metadata = token_metadata(token)
         self._channel = (
             grpc.aio.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)

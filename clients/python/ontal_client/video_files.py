@@ -35,6 +35,8 @@ def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequ
             pixel_format=context.format.name if context.format else "",
             color_space=context.colorspace,
             color_range=context.color_range,
+            codec_tag=context.codec_tag.encode("latin-1"),
+            bits_per_coded_sample=context.bits_per_coded_sample,
         )
         if container.format.name.startswith(("mov", "matroska")):
             format.rotation_degrees, format.mirrored = _orientation(path)

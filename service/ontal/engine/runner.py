@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,7 +64,7 @@ def _embed(backbone: Backbone, entries: Sequence[Entry]) -> None:
             torch.cuda.current_stream(features.device).synchronize()  # for a true timing
     except Exception as error:
         # Retry outside this block, whose traceback keeps the failed call's tensors alive.
-        reason = _describe(error)
+        reason = _describe(error, "backbone")
     else:
         for entry, feature in zip(entries, features, strict=True):
             entry.feature, entry.backbone_seconds = feature, time.monotonic() - started_at
@@ -100,8 +101,8 @@ def _detect(entries: Sequence[Entry], started_at: float) -> None:
                 if handover := track.hand_over(work.start_seconds):
                     entry.results.append(handover)
                 by_model[track.model].append((entry, work, track.slot_at(work.start_seconds)))
-        except torch.OutOfMemoryError as error:
-            _lose(entry, _describe(error))
+        except Exception as error:
+            _lose(entry, _describe(error, "detector"))
     for model, group in by_model.items():
         _step(model, group, started_at)
 
@@ -113,10 +114,11 @@ def _step(model: LoadedModel, group: Sequence[tuple[Entry, Job, int]], started_a
             entry.feature.to(model.device) for entry, _, _ in group if entry.feature is not None
         ]
         steps = model.detector.step([slot for _, _, slot in group], torch.stack(rows))
-    except torch.OutOfMemoryError as error:
+    except Exception as error:
         # A step may have half advanced its slots, so it cannot be tried again.
+        reason = _describe(error, "detector")
         for entry, _, _ in group:
-            _lose(entry, _describe(error))
+            _lose(entry, reason)
         return
     head_seconds = time.monotonic() - head_started_at
     for (entry, job, _), row, step in zip(group, rows, steps, strict=True):
@@ -129,12 +131,15 @@ def _lose(entry: Entry, reason: str) -> None:
     work = entry.work
     if isinstance(work, Job):
         work = Gap(work.start_seconds, work.end_seconds, reason)
-    entry.results.append(Outcome(work, entry.track.model.manifest, entry.track.close()))
+    outcome = Outcome(work, entry.track.model.manifest, failed=True)
+    with suppress(Exception):  # the slot is free even so, and the run cancels what was started
+        outcome.detections = entry.track.close()
+    entry.results.append(outcome)
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, part: str) -> str:
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         log.warning("The device ran out of memory.")
         return "out of memory"
-    log.error("The backbone failed.", exc_info=error)
-    return "the backbone failed"
+    log.error("The %s failed.", part, exc_info=error)
+    return f"the {part} failed"

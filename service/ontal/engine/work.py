@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from ontal_models.registry.manifest import Manifest
 
 from ontal_models.oat.detections import Detection
+from ontal_models.registry.manifest import Manifest
 from ontal_models.video.snippets import Gap, Snippet
 
 # Times that differ by less are one point of the stride grid.
@@ -44,6 +44,7 @@ class Outcome:
     started_at: float = 0.0
     backbone_seconds: float = 0.0
     head_seconds: float = 0.0
+    failed: bool = False  # the detector's state was lost
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ class Run:
         self.model = ""
         self.origin: float | None = None  # the wall-clock time of stream time zero
         self._publish = publish
+        self._emitted_seconds = 0.0
         self._started: dict[int, tuple[str, Detection]] = {}
         # From which stream time on the source's clock was ahead by how much.
         self._source_offsets: deque[tuple[float, float]] = deque(maxlen=256)
@@ -119,6 +120,9 @@ class Run:
             source_end_seconds=None if end is None else self.source_seconds(end),
             **{"id": uuid.uuid4().hex, "emitted_seconds": self.position_seconds, **fields},
         )
+        # A video may end inside its last snippet, whose own events have been emitted already.
+        self._emitted_seconds = max(self._emitted_seconds, event.emitted_seconds)
+        event.emitted_seconds = self._emitted_seconds
         origin = time.time() - self.position_seconds if self.origin is None else self.origin
         for stamp, seconds in ((event.start_time, start), (event.end_time, end)):
             if seconds is not None:

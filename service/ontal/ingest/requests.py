@@ -4,11 +4,11 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from ontal_models.registry.manifest import Manifest
 
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
+from ontal_models.registry.manifest import Manifest
 from ontal_models.video.crop import Crop
 from ontal_models.video.packets import CodecConfig, Packet, RawFrame
 
@@ -109,6 +109,8 @@ def read_format(message: pb.VideoFormat) -> CodecConfig:
         pixel_format=message.pixel_format,
         color_space=message.color_space if message.HasField("color_space") else 2,
         color_range=message.color_range,
+        codec_tag=message.codec_tag,
+        bits_per_coded_sample=message.bits_per_coded_sample,
     )
 
 

@@ -106,6 +106,8 @@ class Stream:
             self._advance(work)
         for detection in result.detections:
             self.run.report_detection(detection)
+        if isinstance(result, Outcome) and result.failed:
+            self.run.cancel_started()
         if isinstance(work, Gap):
             self.report_gap(work.end_seconds, work.reason)
         elif isinstance(work, Job) and isinstance(result, Outcome):

@@ -25,7 +25,7 @@ def check_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         host, _ = parts.hostname, parts.port
-        if not host or "@" in parts.fragment or (not parts.username and "@" in parts.path):
+        if not host or "@" in parts.fragment:
             raise ValueError
         host.encode("idna")
     except ValueError:

@@ -335,6 +335,8 @@ class VideoFormat(_message.Message):
     PIXEL_FORMAT_FIELD_NUMBER: _builtins.int
     COLOR_SPACE_FIELD_NUMBER: _builtins.int
     COLOR_RANGE_FIELD_NUMBER: _builtins.int
+    CODEC_TAG_FIELD_NUMBER: _builtins.int
+    BITS_PER_CODED_SAMPLE_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """FFmpeg's name for the codec, such as "h264", "hevc" or "av1"."""
     extradata: _builtins.bytes
@@ -353,6 +355,10 @@ class VideoFormat(_message.Message):
     """The colour matrix as in ITU-T H.273, where the packets do not carry it."""
     color_range: _builtins.int
     """1 for limited range and 2 for full, where the packets do not carry it."""
+    codec_tag: _builtins.bytes
+    """The container's four-byte tag, by which older codecs tell their variants apart."""
+    bits_per_coded_sample: _builtins.int
+    """The bits in a stored pixel, for older codecs whose packets do not say."""
     @_builtins.property
     def time_base(self) -> Global___Fraction:
         """The seconds in one tick of a packet's timestamps."""
@@ -375,10 +381,12 @@ class VideoFormat(_message.Message):
         pixel_format: _builtins.str = ...,
         color_space: _builtins.int | None = ...,
         color_range: _builtins.int = ...,
+        codec_tag: _builtins.bytes = ...,
+        bits_per_coded_sample: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "color_space", b"color_space", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "codec", b"codec", "color_range", b"color_range", "color_space", b"color_space", "extradata", b"extradata", "height", b"height", "mirrored", b"mirrored", "pixel_format", b"pixel_format", "rotation_degrees", b"rotation_degrees", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "bits_per_coded_sample", b"bits_per_coded_sample", "codec", b"codec", "codec_tag", b"codec_tag", "color_range", b"color_range", "color_space", b"color_space", "extradata", b"extradata", "height", b"height", "mirrored", b"mirrored", "pixel_format", b"pixel_format", "rotation_degrees", b"rotation_degrees", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__color_space: _TypeAlias = _typing.Literal["color_space"]  # noqa: Y015
     _WhichOneofArgType__color_space: _TypeAlias = _typing.Literal["_color_space", b"_color_space"]  # noqa: Y015

@@ -1,0 +1,171 @@
+"""A day of unreliable cameras through a real server, accelerated: python -m benchmarks.soak
+
+Exits non-zero if memory grows, anything leaks, a second goes unreported or a camera that comes
+back waits too long. Needs Linux, and mediamtx on the PATH.
+"""
+
+import argparse
+import json
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks.soak_camera import FPS, KEYFRAME_INTERVAL, SoakCamera
+from ontal_client import Client, StreamConfig
+from ontal_models.backbones.recipe import resolve_recipe
+from ontal_models.registry.store import Registry
+from tests.drawn_videos import write_video
+from tests.service.live_sources import MediaMtx, Publisher
+from tests.service.models import publish_tiny
+from tests.service.processes import Usage, worker_hosts, workers
+from tests.service.waiting import Collector, wait_for
+from tests.tiny_backbones import tiny_xclip
+
+STRIDE_SECONDS = 2.0
+WARM_UP_SHARE = 0.1
+RTSP_CAMERAS = 8
+
+
+@contextmanager
+def serving(home: Path) -> Iterator[tuple[int, Client]]:
+    backbone, registry = str(tiny_xclip(home / "backbone")), Registry(home / "models")
+    publish_tiny(registry, resolve_recipe(backbone, STRIDE_SECONDS), name="soak")
+    publish_tiny(registry, resolve_recipe(backbone), name="real-time")
+    command = [sys.executable, "-m", "ontal", "serve", "--home", str(home), "--port", "0"]
+    with (log := home / "server.log").open("w") as file:
+        server = subprocess.Popen([*command, "--model", "soak"], stderr=file)
+    try:
+        wait_for(lambda: "Listening on" in log.read_text() or server.poll(), seconds=300)
+        with Client(log.read_text().partition("Listening on ")[2].split()[0]) as client:
+            yield server.pid, client
+    finally:
+        server.terminate()
+        server.wait()
+        if "Traceback" in log.read_text():
+            sys.exit(log.read_text())
+
+
+def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> dict[str, float]:
+    seconds = hours * 3600 / streams
+    cameras = {f"camera {n}": SoakCamera(clip, seconds, seed=n) for n in range(streams)}
+    subscription = client.watch(list(cameras), snippets=True)
+
+    def listen() -> None:
+        for message in subscription:
+            cameras[message.stream].hear(message)
+
+    threading.Thread(target=listen, daemon=True).start()
+    idle_before, started_at = Usage.of(pid), time.monotonic()
+    for id, camera in cameras.items():
+        client.add_stream(StreamConfig(id=id, threshold=0), camera.url)
+    samples: list[tuple[float, Usage, float]] = []
+    while any(camera.thread.is_alive() for camera in cameras.values()):
+        time.sleep(1)
+        done = sum(camera.sent_seconds for camera in cameras.values()) / (hours * 3600)
+        if running := workers(pid):
+            each_worker = Usage.of(*running).megabytes / len(running)
+            samples.append((done, Usage.of(pid, *worker_hosts(pid)), each_worker))
+        print(f"\r{done:.0%}", end="", file=sys.stderr)
+    print(file=sys.stderr)
+    wall_seconds = time.monotonic() - started_at
+    wait_for(lambda: not any(stream.decoder for stream in client.list_streams()))
+    for id in cameras:
+        client.remove_stream(id)
+    time.sleep(2)  # for the last events, and for the workers to end
+    idle_after = Usage.of(pid)
+    subscription.cancel()
+
+    def between(first: float, last: float) -> tuple[float, float, int]:
+        chosen = [sample for sample in samples if first <= sample[0] <= last] or samples[-1:]
+        server, worker = median(s[1].megabytes for s in chosen), median(s[2] for s in chosen)
+        return server, worker, max(s[1].threads for s in chosen)
+
+    warm, end = between(WARM_UP_SHARE, 2 * WARM_UP_SHARE), between(0.9, 2)
+    totals = {
+        name: sum(getattr(camera, name) for camera in cameras.values())
+        for name in ("sent_seconds", "analysed_seconds", "unaccounted_seconds", "holes")
+    }
+    recoveries = [seconds for camera in cameras.values() for seconds in camera.recoveries]
+    return totals | {
+        "wall_seconds": wall_seconds,
+        "connections": sum(camera.connections for camera in cameras.values()),
+        "corrupt_packets": sum(camera.corrupt_packets for camera in cameras.values()),
+        "unclosed_actions": sum(len(camera.open_actions) for camera in cameras.values()),
+        "server_megabytes_warm": warm[0],
+        "server_megabytes_end": end[0],
+        "worker_megabytes_warm": warm[1],
+        "worker_megabytes_end": end[1],
+        "threads_warm": warm[2],
+        "threads_end": end[2],
+        "descriptors_idle_before": idle_before.descriptors,
+        "descriptors_idle_after": idle_after.descriptors,
+        "workers_left": len(workers(pid)),
+        "slowest_recovery_seconds": max(recoveries, default=0),
+    }
+
+
+def rtsp_recoveries(client: Client, mediamtx: MediaMtx) -> list[float]:
+    """At real speed, where probing and the wait for a keyframe count too."""
+    watched, recoveries = Collector(client.watch(snippets=True)), []
+
+    def come_back(id: str) -> None:
+        with closing(Publisher(mediamtx, id)):
+            client.add_stream(StreamConfig(id=id, model="real-time"), mediamtx.url("rtsp", id))
+            wait_for(lambda: watched.snippets(id))
+        time.sleep(random.uniform(5, 7))  # long enough for the longest back-off
+        count, back_at = len(watched.snippets(id)), time.monotonic()
+        with closing(Publisher(mediamtx, id)):
+            wait_for(lambda: len(watched.snippets(id)) > count)
+            recoveries.append(time.monotonic() - back_at)
+
+    with ThreadPoolExecutor(RTSP_CAMERAS) as threads:
+        list(threads.map(come_back, [f"rtsp{number}" for number in range(RTSP_CAMERAS)]))
+    return recoveries
+
+
+def failures(figures: dict[str, float]) -> list[str]:
+    checks = {
+        f"{part} memory grew by 5% or more": figures[f"{part}_megabytes_end"]
+        >= 1.05 * figures[f"{part}_megabytes_warm"]
+        for part in ("server", "worker")
+    } | {
+        # asyncio and gRPC each add a pool thread when they are first pressed.
+        "threads leaked": figures["threads_end"] > figures["threads_warm"] + 2,
+        # The one more is the lock on the camera file.
+        "descriptors leaked": figures["descriptors_idle_after"]
+        > figures["descriptors_idle_before"] + 1,
+        "workers outlived their streams": figures["workers_left"],
+        "some video is unreported": figures["holes"] or figures["unaccounted_seconds"],
+        "some actions were never closed": figures["unclosed_actions"],
+        "a camera waited over 5 s": max(figures[name] for name in figures if "recovery" in name)
+        > 5,
+    }
+    return [name for name, failed in checks.items() if failed]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=24, help="stream time, over all streams")
+    parser.add_argument("--streams", type=int, default=16)
+    arguments = parser.parse_args()
+    program = shutil.which("mediamtx") or sys.exit("mediamtx is not on the PATH.")
+    with tempfile.TemporaryDirectory() as name, serving(Path(name)) as (pid, client):
+        clip = write_video(Path(name) / "loop.ts", 60, FPS, keyframe_interval=KEYFRAME_INTERVAL)
+        figures = soak(pid, client, clip, arguments.streams, arguments.hours)
+        with closing(MediaMtx(program, Path(name))) as mediamtx:
+            figures["slowest_rtsp_recovery_seconds"] = max(rtsp_recoveries(client, mediamtx))
+    print(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=1))
+    sys.exit("; ".join(failures(figures)) or None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""An HTTP camera for the soak: as fast as the server can take it, and unreliable."""
+
+import random
+import socket
+import threading
+import time
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from types import SimpleNamespace
+
+import av
+
+from ontal_client import GAP, ONLINE, STARTED, Event, Snippet
+
+FPS = 2
+KEYFRAME_INTERVAL = 10
+CORRUPT_SHARE = 0.002
+MEAN_CONNECTION_SECONDS = 600
+# Staying this close to the server's position keeps the soak from being one long overload.
+LEAD_SECONDS = 40
+
+
+class SoakCamera:
+    """Sends `seconds` of a looped clip, and checks the server's account of them."""
+
+    def __init__(self, clip: Path, seconds: float, seed: int) -> None:
+        self.sent_seconds = 0.0
+        self.connections = self.corrupt_packets = self.holes = 0
+        self.position_seconds = self.analysed_seconds = self.outage_seconds = 0.0
+        self.open_actions: set[str] = set()
+        self.recoveries: list[float] = []
+        self._clip, self._seconds, self._random = clip, seconds, random.Random(seed)
+        self._back_at: float | None = None
+        self._online = False
+        self._progress = threading.Event()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/"
+        self.thread = threading.Thread(target=self._serve, daemon=True)
+        self.thread.start()
+
+    @property
+    def unaccounted_seconds(self) -> float:
+        """Video that was sent, and is neither analysed nor inside a gap."""
+        return max(0.0, self.sent_seconds - (self.position_seconds - self.outage_seconds))
+
+    def hear(self, message: Event | Snippet) -> None:
+        length = message.end_seconds - message.start_seconds
+        if isinstance(message, Snippet):
+            self.analysed_seconds += length
+            if self._back_at and self._online:
+                self.recoveries.append(time.monotonic() - self._back_at)
+                self._back_at = None
+        elif message.kind == GAP:
+            self.outage_seconds += length if message.reason == "the camera was offline" else 0
+        else:
+            self._online |= message.kind == ONLINE
+            (self.open_actions.add if message.kind == STARTED else self.open_actions.discard)(
+                message.id
+            )
+            return
+        self.holes += abs(message.start_seconds - self.position_seconds) > 1e-3
+        self.position_seconds = message.end_seconds
+        self._progress.set()
+
+    def _serve(self) -> None:
+        back_at = 0.0
+        with self._listener, av.open(str(self._clip)) as clip:
+            template = clip.streams.video[0]
+            frames = [bytes(packet) for packet in clip.demux(template) if packet.size]
+            while self.sent_seconds < self._seconds:
+                with self._listener.accept()[0] as connection, suppress(OSError, av.FFmpegError):
+                    connection.recv(65536)
+                    if time.monotonic() < back_at:
+                        continue
+                    self._back_at, self._online = back_at, False
+                    self._send(connection, template, frames)
+                    if self._random.random() < 0.1:  # stall until the server gives up
+                        connection.recv(1)
+                back_at = time.monotonic() + self._random.uniform(0, 3)
+
+    def _send(
+        self, connection: socket.socket, template: av.VideoStream, frames: list[bytes]
+    ) -> None:
+        self.connections += 1
+        seconds = 20 + self._random.expovariate(1 / MEAN_CONNECTION_SECONDS)
+        seconds = min(seconds, max(20, self._seconds - self.sent_seconds))
+        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+        output = SimpleNamespace(write=lambda data: connection.sendall(data) or len(data))
+        options = {"flush_packets": "1", "omit_video_pes_length": "0"}
+        with av.open(output, "w", "mpegts", options=options) as container:
+            track = container.add_stream_from_template(template)
+            for index in range(round(seconds * FPS)):
+                data = frames[index % len(frames)]
+                if index > KEYFRAME_INTERVAL and self._random.random() < CORRUPT_SHARE:
+                    self.corrupt_packets += 1
+                    half = len(data) // 2
+                    data = data[:half] + self._random.randbytes(half)
+                packet = av.Packet(data)
+                packet.stream, packet.time_base = track, Fraction(1, FPS)
+                packet.pts = packet.dts = index
+                packet.is_keyframe = index % KEYFRAME_INTERVAL == 0
+                container.mux(packet)
+                self.sent_seconds += 1 / FPS
+                self._progress.clear()
+                if self.unaccounted_seconds > LEAD_SECONDS:
+                    self._progress.wait(0.5)

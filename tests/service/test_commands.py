@@ -1,0 +1,239 @@
+"""serve, detect, streams and watch, as a user runs them."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+
+from ontal.cli import serve as serve_command
+from ontal.ingest.cameras import read_listed
+from ontal.settings import ConnectionSettings, ServerSettings
+from ontal_client import Client, features, video
+from ontal_models.errors import InputError
+from ontal_models.evaluation.predictions import read_results
+from tests.conftest import missing
+from tests.drawn_videos import write_video
+from tests.service.expectations import (
+    assert_well_formed,
+    covered_seconds,
+    everything,
+    gaps,
+    refused,
+    snippets,
+)
+from tests.service.feeds import Feed, one_by_one
+from tests.service.live_sources import free_ports
+from tests.service.processes import worker_hosts, workers
+from tests.service.waiting import wait_for
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def rows_of(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.fixture
+def launch(stack):
+    def start(*arguments):
+        command = [sys.executable, "-m", "ontal", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
+        stack.callback(process.kill)
+        return process
+
+    return start
+
+
+def test_detect_takes_folders_features_and_urls(ontal, registry, clip, rows, http_camera, tmp_path):
+    (tmp_path / "footage").mkdir()
+    shutil.copy(clip, tmp_path / "footage" / "door.mp4")
+    np.save(tmp_path / "footage" / "sensor.npy", rows(400).astype(np.float16))
+    output = tmp_path / "found.json"
+    arguments = "detect", tmp_path / "footage", "--model", "tiny", "--json"
+    result = ontal(*arguments, "--output", output)
+    assert result.exit_code == 0, result.output
+    results, threshold = read_results(output), registry.resolve("tiny").threshold
+    assert results.video_ids == ["door", "sensor"]
+    scores = sorted(prediction.score for prediction in results.predictions)
+    shown = sorted(row["score"] for row in rows_of(result) if row["kind"] == "completed")
+    assert scores[0] < threshold <= scores[-1]
+    assert shown == [score for score in scores if score >= threshold]
+    assert all(prediction.emitted_seconds for prediction in results.predictions)
+
+    ontal(*arguments, "--output", output, "--threshold", threshold, "--classes", "a")
+    kept = read_results(output).predictions
+    assert all(each.label == "a" and each.score >= threshold for each in kept)
+
+    url = http_camera(body=write_video(tmp_path / "remote.mkv", seconds=3).read_bytes()).url
+    result = ontal("detect", url, "--model", "tiny", "--scores", "--json")
+    assert sum(row["kind"] == "snippet" for row in rows_of(result)) == 12
+
+
+def test_detect_offline(ontal, registry, clip, rows, tmp_path):
+    np.save(tmp_path / "sensor.npy", rows())
+    sources, output = (clip, tmp_path / "sensor.npy"), tmp_path / "found.json"
+    result = ontal("detect", *sources, "--model", "tiny", "--offline", "--output", output)
+    assert result.exit_code == 0, result.output
+    assert {each.video_id for each in read_results(output).predictions} == {"clip", "sensor"}
+
+
+def test_one_bad_file_does_not_cost_the_others(ontal, registry, clip, tmp_path):
+    (tmp_path / "notes.mp4").write_text("not a video")
+    np.save(tmp_path / "narrow.npy", np.zeros((9, 3)))
+    sources = tmp_path / "notes.mp4", tmp_path / "narrow.npy", clip
+    result = ontal("detect", *sources, "--model", "tiny", "--output", tmp_path / "found.json")
+    assert result.exit_code == 1
+    assert "notes.mp4 is not a video" in result.stderr
+    assert "narrow.npy: tiny@1 takes features of width" in result.stderr
+    assert read_results(tmp_path / "found.json").video_ids == ["clip"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "Name a model"),
+        (["--model", "nonsense"], "nonsense"),
+        (["--model", "tiny", "--classes", "c"], "no class 'c'"),
+        (["--model", "tiny", "--threshold", "high"], "SCORE or CLASS=SCORE"),
+        (["--model", "tiny", "--threshold", "a=7"], "from 0 to 1"),
+        (["--model", "tiny", "--offline", "--early"], "cannot go with"),
+        (["--model", "tiny", "absent.mp4"], "does not exist"),
+        (["--model", "tiny", "--output", "absent/found.json"], "not a folder"),
+        (["--server", "closed"], "Cannot reach a server"),
+    ],
+)
+def test_a_mistake_gets_one_sentence(ontal, registry, clip, arguments, words):
+    closed = f"127.0.0.1:{free_ports(1)[0]}"
+    result = ontal("detect", clip, *(closed if each == "closed" else each for each in arguments))
+    [line] = result.stderr.splitlines()
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert words in line
+
+
+def test_streams_and_watch(serve, ontal, launch, http_camera):
+    server = "--server", serve().server.address
+    watching = launch("watch", "--stream", "[b]door", "--json", *server)
+    assert "Watching" in watching.stderr.readline()
+    options = "--threshold", "a=0.7", "--crop", "0,0,1,0.5", "--early", *server
+    assert ontal("streams", "add", "[b]door", "-", *options, input=http_camera().url).exit_code == 0
+    event = json.loads(watching.stdout.readline())
+    assert (event["stream"], event["kind"], event["model"]) == ("[b]door", "online", "tiny@1")
+    assert "[b]door  online  tiny@1  software" in ontal("streams", "list", *server).stdout
+    [listed] = rows_of(ontal("streams", "list", "--json", *server))
+    assert listed["config"]["class_thresholds"] == {"a": 0.7}
+    assert ontal("streams", "remove", "[b]door", *server).exit_code == 0
+    assert "no stream '[b]door'" in ontal("streams", "remove", "[b]door", *server).stderr
+
+
+def test_listing_goes_by_pages(client, http_camera, monkeypatch):
+    monkeypatch.setattr("ontal_client.client.PAGE_SIZE", 2)
+    for id in "edcba":
+        client.add_stream(everything(id), http_camera(mute=True).url)
+    assert [stream.config.id for stream in client.list_streams()] == list("abcde")
+
+
+def test_sigterm_drains_and_the_run_resumes(launch, serve, clip, rows):
+    server = launch("serve", "--model", "tiny", "--port", 0, "--precision", "fp32")
+    address = next(line for line in server.stderr if "Listening" in line).split()[-1]
+    requests, vectors = list(one_by_one(video(clip))), list(features(rows()))
+    with Client(address) as client:
+        subscription = client.watch(["video"])
+        feeds = Feed(client, everything("video")), Feed(client, everything("features"))
+        feeds[0].send(requests[:160], until_snippets=25)
+        feeds[1].send(vectors[:50], until_snippets=50)
+        helpers = [*worker_hosts(server.pid), *workers(server.pid)]
+        server.send_signal(signal.SIGTERM)
+        watched = []
+        with refused("UNAVAILABLE", "stopping"):
+            watched.extend(subscription)
+    assert server.wait() == 0
+    assert "Traceback" not in server.stderr.read()
+    assert len(helpers) == 2
+    wait_for(lambda: not any(map(is_running, helpers)))
+
+    client = serve().client
+    for feed, again, seconds in zip(feeds, (requests, vectors[50:]), (12, 30), strict=True):
+        assert_well_formed(before := feed.join())
+        assert feed.error.code == grpc.StatusCode.UNAVAILABLE
+        config = everything(before[0].stream)
+        after = list(client.push(config, again, snippets=True, resume=feed.error.resume))
+        assert_well_formed(before + after)
+        assert (covered_seconds(before + after), gaps(after)) == (seconds, [])
+        assert {m.run for m in after if m not in snippets(after)} == {feed.push.opened.run}
+    assert watched == feeds[0].events()
+
+
+def is_running(pid):
+    status = Path(f"/proc/{pid}/stat")
+    return status.exists() and ") Z " not in status.read_text()
+
+
+def test_a_port_in_use_is_refused(serve):
+    port = int(serve().server.address.rpartition(":")[2])
+    with pytest.raises(InputError, match="another program"):
+        serve(port=port)
+    with pytest.raises(InputError, match="another program"):
+        serve(http_port=port)
+
+
+def test_grpcurl_finds_the_api_by_reflection(serve, http_camera):
+    grpcurl, served = shutil.which("grpcurl") or missing("grpcurl"), serve()
+    request = json.dumps({"config": {"id": "door"}, "url": http_camera(mute=True).url})
+    method = "ontal.v1.OntalService/AddStream"
+    subprocess.run(
+        [grpcurl, "-plaintext", "-d", request, served.server.address, method], check=True
+    )
+    assert served.client.get_stream("door").model == "tiny@1"
+
+
+def test_the_client_needs_only_grpc_and_protobuf():
+    script = "import sys, ontal_client; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "grpc" in loaded
+    assert not {"ontal", "ontal_models", "torch", "numpy", "av"} & set(loaded)
+
+
+@pytest.fixture
+def settings_of(ontal, monkeypatch):
+    seen = []
+
+    async def record(settings):
+        seen.append(settings)
+
+    def run(*arguments):
+        result = ontal(*arguments)
+        assert result.exit_code == 0, result.output
+        return seen.pop()
+
+    monkeypatch.setattr(serve_command, "_serve_until_signalled", record)
+    monkeypatch.setattr(serve_command, "log_to_stderr", lambda: None)
+    return run
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(settings_of, ontal, tmp_path, monkeypatch):
+    file = tmp_path / "ontal.toml"
+    file.write_text("port = 1\nmax_batch = 1\nmax_streams = 1\n")
+    monkeypatch.setenv("ONTAL_PORT", "2")
+    monkeypatch.setenv("ONTAL_MAX_BATCH", "2")
+    for arguments in (["--config", file, "serve"], ["serve", "--config", file]):
+        settings = settings_of(*arguments, "--port", 3)
+        assert (settings.port, settings.max_batch, settings.max_streams) == (3, 2, 1)
+    file.write_text("max_stream = 1\n")
+    assert "did you mean 'max_streams'?" in ontal("serve", "--config", file).stderr
+
+
+def test_the_settings_page_is_complete_and_its_sample_loads(settings_of, tmp_path):
+    page = (DOCS / "settings.md").read_text()
+    for setting in fields(ServerSettings) + fields(ConnectionSettings):
+        assert f"`{setting.name}`" in page
+    (tmp_path / "ontal.toml").write_text(page.split("```toml")[1].split("```")[0])
+    listed = read_listed(settings_of("serve", "--config", tmp_path / "ontal.toml").camera)
+    assert listed[1].config.class_thresholds
