@@ -18,6 +18,8 @@ RAW_PIXEL_FORMATS = {
 }  # bytes a pixel
 # FFmpeg's own AV1 decoder only drives hardware.
 SOFTWARE_DECODERS = {"av1": "libdav1d"}
+# For these the decoder is the judge, since a demuxer also flags sound packets at every splice.
+CODECS_THAT_REPORT_DAMAGE = {"h264", "mpeg2video", "mpeg4"}
 # Stands in as the timestamp of a frame that must be decoded and not shown.
 DISCARDED = -(1 << 62)
 
@@ -61,7 +63,7 @@ class Decoder:
 
     def decode(self, packet: Packet) -> list[av.VideoFrame]:
         """The frames that this packet releases, in the order of presentation."""
-        if packet.corrupt:
+        if packet.corrupt and self.config.codec not in CODECS_THAT_REPORT_DAMAGE:
             raise DamagedVideo
         if not packet.data:  # FFmpeg would take it for the end of the stream
             return []

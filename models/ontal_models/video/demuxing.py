@@ -2,6 +2,7 @@
 
 import math
 import struct
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +14,7 @@ import av
 from av.stream import Discard, Disposition
 
 from ontal_models.errors import InputError
-from ontal_models.video.limits import MAX_PIXELS
+from ontal_models.video.limits import MAX_PIXELS, check_resolution
 from ontal_models.video.packets import CodecConfig, Packet
 from ontal_models.video.urls import PROTOCOLS, redact, url_scheme
 
@@ -80,6 +81,8 @@ class Demuxer:
     ) -> None:
         self.name = name
         self._timeout = timeout
+        self._waiting_since = time.monotonic()
+        self._needs_seeking = False
         try:
             self._container = av.open(
                 source,
@@ -91,6 +94,7 @@ class Demuxer:
             )
         except av.FFmpegError as error:
             raise self._explain(error) from None
+        self._needs_seeking = self.container_format == "mov" and not isinstance(source, str)
         try:
             self._track = self._main_track()
             self._packets = self._read()
@@ -120,12 +124,14 @@ class Demuxer:
         return self._container.duration / av.time_base if self._container.duration else None
 
     def packets(self) -> Iterator[Packet]:
+        # AVI stores no presentation times, and FFmpeg's guesses are wrong for these codecs.
+        guessed = self.container_format == "avi" and self.config.codec in ("h264", "hevc")
         for packet in self._packets:
             # FLV and MP4 bring new parameter sets beside the packets, when the picture changes.
             changed = packet.has_sidedata("new_extradata")
             yield Packet(
                 bytes(packet),
-                packet.pts,
+                None if guessed else packet.pts,
                 packet.dts,
                 packet.duration or 0,
                 packet.is_keyframe,
@@ -150,12 +156,17 @@ class Demuxer:
 
     def _read(self) -> Iterator[av.Packet]:
         try:
-            yield from (packet for packet in self._container.demux(self._track) if packet.size)
+            self._waiting_since = time.monotonic()
+            for packet in self._container.demux(self._track):
+                if packet.size:
+                    yield packet
+                    self._waiting_since = time.monotonic()
         except av.FFmpegError as error:
             raise self._explain(error) from None
 
     def _read_config(self) -> CodecConfig:
         context = self._track.codec_context
+        check_resolution(context.width, context.height, self.name)
         config = CodecConfig(
             codec=context.codec.canonical_name,
             time_base=self._track.time_base or Fraction(1, av.time_base),
@@ -199,9 +210,16 @@ class Demuxer:
 
     def _explain(self, error: av.FFmpegError) -> InputError:
         if self._timeout is not None:
-            if isinstance(error, av.ExitError | TimeoutError):
+            # Protocols disguise a timeout as other errors, so go by the time that has passed.
+            waited = time.monotonic() - self._waiting_since
+            if isinstance(error, av.ExitError | TimeoutError) or waited >= self._timeout:
                 return SourceLost(f"{self.name} sent no video for {self._timeout:g} s.")
             return SourceLost(f"{self.name} cannot be read ({error.strerror}).")
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             return InputError(f"{self.name} cannot be opened ({error.strerror}).")
+        if self._needs_seeking:
+            return InputError(
+                f"{self.name} is damaged, or is an MP4 with its index at the end, "
+                "which has to be sent as packets."
+            )
         return InputError(f"{self.name} is not a video in a supported format, or is damaged.")

@@ -13,9 +13,9 @@ class LimitExceeded(InputError):
     """The video may be sound, but it is larger or faster than the limits allow."""
 
 
-def check_resolution(width: int, height: int) -> None:
+def check_resolution(width: int, height: int, name: str = "The video") -> None:
     if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
         raise LimitExceeded(
-            f"The video is {width}x{height}, over the limit of {MAX_SIDE} pixels a side "
+            f"{name} is {width}x{height}, over the limit of {MAX_SIDE} pixels a side "
             f"and {MAX_PIXELS / 1e6:.0f} megapixels."
         )
