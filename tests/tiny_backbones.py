@@ -51,7 +51,12 @@ def tiny_xclip(folder, seed=0):
             tensors[name] = 0.1 * noise + name.endswith(".weight")
     _write_preprocessor(folder)
     save_file(tensors, folder / "model.safetensors")
-    config = {"model_type": "xclip", "projection_dim": 16, "vision_config": XCLIP_VISION}
+    config = {
+        "model_type": "xclip",
+        "projection_dim": 16,
+        "text_config": {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1},
+        "vision_config": XCLIP_VISION,
+    }
     (folder / "config.json").write_text(json.dumps(config))
     return folder
 

@@ -2,7 +2,6 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import constants
-from safetensors.torch import load_file
 
 from ontal_models.backbones import motion
 from ontal_models.backbones.backbone import Backbone, ClipHistory
@@ -11,7 +10,7 @@ from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
 from ontal_models.video.snippets import Snippet
 from tests.drawn_videos import draw_frame
-from tests.tiny_backbones import XCLIP_VISION, save_image_model, tiny_resnet, tiny_xclip
+from tests.tiny_backbones import save_image_model, tiny_resnet, tiny_xclip
 from tests.video.streaming import run_file
 
 FP32 = choose_device("cpu", "fp32")
@@ -35,13 +34,7 @@ def test_xclip_matches_transformers(tmp_path, monkeypatch, onednn):
     if not onednn:
         monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     folder, clip = tiny_xclip(tmp_path), drawn_clip(8)
-    text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-    config = transformers.XCLIPConfig(
-        text_config=text, vision_config=XCLIP_VISION, projection_dim=16
-    )
-    model = transformers.XCLIPModel(config).eval()
-    loading = model.load_state_dict(load_file(folder / "model.safetensors"), strict=False)
-    assert not loading.unexpected_keys
+    model = transformers.XCLIPModel.from_pretrained(folder)
     scaled = torch.stack(clip) / 255
     pixels = (scaled - torch.tensor([0.45, 0.5, 0.4])) / torch.tensor([0.25, 0.2, 0.3])
     with torch.no_grad():
