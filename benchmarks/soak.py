@@ -26,12 +26,13 @@ from ontal_models.registry.store import Registry
 from tests.drawn_videos import write_video
 from tests.service.live_sources import MediaMtx, Publisher
 from tests.service.models import publish_tiny
-from tests.service.processes import Usage, worker_hosts, workers
+from tests.service.processes import Usage, workers
 from tests.service.waiting import Collector, wait_for
 from tests.tiny_backbones import tiny_xclip
 
 STRIDE_SECONDS = 2.0
 WARM_UP_SHARE = 0.1
+STEADY_CAMERAS = 2
 RTSP_CAMERAS = 8
 
 
@@ -55,8 +56,8 @@ def serving(home: Path) -> Iterator[tuple[int, Client]]:
 
 
 def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> dict[str, float]:
-    seconds = hours * 3600 / streams
-    cameras = {f"camera {n}": SoakCamera(clip, seconds, seed=n) for n in range(streams)}
+    stop = threading.Event()
+    cameras = {f"camera {n}": SoakCamera(clip, stop, n, n < STEADY_CAMERAS) for n in range(streams)}
     subscription = client.watch(list(cameras), snippets=True)
 
     def listen() -> None:
@@ -71,9 +72,11 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
     while any(camera.thread.is_alive() for camera in cameras.values()):
         time.sleep(1)
         done = sum(camera.sent_seconds for camera in cameras.values()) / (hours * 3600)
-        if running := workers(pid):
-            each_worker = Usage.of(*running).megabytes / len(running)
-            samples.append((done, Usage.of(pid, *worker_hosts(pid)), each_worker))
+        if done >= 1:
+            stop.set()
+        elif running := workers(pid):
+            largest_worker = max(Usage.of(worker).megabytes for worker in running)
+            samples.append((done, Usage.of(pid), largest_worker))
         print(f"\r{done:.0%}", end="", file=sys.stderr)
     print(file=sys.stderr)
     wall_seconds = time.monotonic() - started_at
@@ -102,8 +105,8 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
         "unclosed_actions": sum(len(camera.open_actions) for camera in cameras.values()),
         "server_megabytes_warm": warm[0],
         "server_megabytes_end": end[0],
-        "worker_megabytes_warm": warm[1],
-        "worker_megabytes_end": end[1],
+        "largest_worker_megabytes_warm": warm[1],
+        "largest_worker_megabytes_end": end[1],
         "threads_warm": warm[2],
         "threads_end": end[2],
         "descriptors_idle_before": idle_before.descriptors,
@@ -136,7 +139,7 @@ def failures(figures: dict[str, float]) -> list[str]:
     checks = {
         f"{part} memory grew by 5% or more": figures[f"{part}_megabytes_end"]
         >= 1.05 * figures[f"{part}_megabytes_warm"]
-        for part in ("server", "worker")
+        for part in ("server", "largest_worker")
     } | {
         # asyncio and gRPC each add a pool thread when they are first pressed.
         "threads leaked": figures["threads_end"] > figures["threads_warm"] + 2,

@@ -1,5 +1,7 @@
 """An HTTP camera for the soak: as fast as the server can take it, and unreliable."""
 
+import itertools
+import math
 import random
 import socket
 import threading
@@ -22,15 +24,17 @@ LEAD_SECONDS = 40
 
 
 class SoakCamera:
-    """Sends `seconds` of a looped clip, and checks the server's account of them."""
+    """Sends a looped clip until `stop` is set, and checks the server's account of it."""
 
-    def __init__(self, clip: Path, seconds: float, seed: int) -> None:
+    def __init__(self, clip: Path, stop: threading.Event, seed: int, steady: bool) -> None:
+        """A `steady` camera never disconnects, so that its workers live through the whole soak."""
         self.sent_seconds = 0.0
         self.connections = self.corrupt_packets = self.holes = 0
         self.position_seconds = self.analysed_seconds = self.outage_seconds = 0.0
         self.open_actions: set[str] = set()
         self.recoveries: list[float] = []
-        self._clip, self._seconds, self._random = clip, seconds, random.Random(seed)
+        self._clip, self._stop, self._steady = clip, stop, steady
+        self._random = random.Random(seed)
         self._back_at: float | None = None
         self._online = False
         self._progress = threading.Event()
@@ -68,7 +72,7 @@ class SoakCamera:
         with self._listener, av.open(str(self._clip)) as clip:
             template = clip.streams.video[0]
             frames = [bytes(packet) for packet in clip.demux(template) if packet.size]
-            while self.sent_seconds < self._seconds:
+            while not self._stop.is_set():
                 with self._listener.accept()[0] as connection, suppress(OSError, av.FFmpegError):
                     connection.recv(65536)
                     if time.monotonic() < back_at:
@@ -83,14 +87,17 @@ class SoakCamera:
         self, connection: socket.socket, template: av.VideoStream, frames: list[bytes]
     ) -> None:
         self.connections += 1
-        seconds = 20 + self._random.expovariate(1 / MEAN_CONNECTION_SECONDS)
-        seconds = min(seconds, max(20, self._seconds - self.sent_seconds))
+        seconds = (
+            math.inf if self._steady else self._random.expovariate(1 / MEAN_CONNECTION_SECONDS)
+        )
         connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
         output = SimpleNamespace(write=lambda data: connection.sendall(data) or len(data))
         options = {"flush_packets": "1", "omit_video_pes_length": "0"}
         with av.open(output, "w", "mpegts", options=options) as container:
             track = container.add_stream_from_template(template)
-            for index in range(round(seconds * FPS)):
+            for index in itertools.count():
+                if index > 2 * KEYFRAME_INTERVAL and (index > seconds * FPS or self._stop.is_set()):
+                    break
                 data = frames[index % len(frames)]
                 if index > KEYFRAME_INTERVAL and self._random.random() < CORRUPT_SHARE:
                     self.corrupt_packets += 1

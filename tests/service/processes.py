@@ -31,7 +31,7 @@ def workers(server_pid=None):
 
 @dataclass
 class Usage:
-    megabytes: float  # anonymous memory, with shared pages divided among their users
+    megabytes: float  # written memory that no other process shares
     threads: int
     descriptors: int
 
@@ -41,7 +41,7 @@ class Usage:
         for folder in (Path(f"/proc/{pid}") for pid in pids):
             with suppress(OSError, IndexError):
                 rollup = (folder / "smaps_rollup").read_text()
-                usage.megabytes += int(rollup.partition("Pss_Anon:")[2].split()[0]) / 1024
+                usage.megabytes += int(rollup.partition("Private_Dirty:")[2].split()[0]) / 1024
                 usage.threads += len(list((folder / "task").iterdir()))
                 usage.descriptors += len(list((folder / "fd").iterdir()))
         return usage

@@ -95,7 +95,7 @@ def test_a_slow_decoder_skips_to_a_keyframe(serve, tmp_path, monkeypatch):
 def test_a_long_loss_is_reported_before_it_ends(client, tmp_path):
     path = write_video(tmp_path / "clip.mp4", seconds=16, fps=4, keyframe_interval=1000)
     requests = list(one_by_one(video(path)))
-    requests[5].packets.packets[0].corrupt = True
+    requests[5].packets.packets[0].data = b"\xff" * 200
     feed = Feed(client, everything(), live=True)
     feed.send(requests)
     wait_for(lambda: gaps(feed.messages))

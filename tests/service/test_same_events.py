@@ -23,6 +23,7 @@ from tests.service.expectations import (
     assert_well_formed,
     covered_seconds,
     everything,
+    refused,
     snippets,
 )
 from tests.service.feeds import Feed, one_by_one
@@ -182,6 +183,8 @@ def test_the_asyncio_client_gets_the_same(serve, clip):
                     subscription.cancel()
             awaited = [m async for m in client.push(everything(), requests(), snippets=True)]
             assert await client.list_streams() == []
+            with refused("NOT_FOUND"):
+                await client.get_stream("stream")
             return blocking, watched, awaited
 
     expected = push(served.client, video(clip))

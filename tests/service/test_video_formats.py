@@ -7,6 +7,7 @@ from ontal.cli.detecting.sources import Source
 from ontal_client import container, features, video
 from ontal_models.backbones.extraction import FeatureExtractor
 from ontal_models.devices import choose_device
+from tests.drawn_videos import write_video
 from tests.service.expectations import (
     SCORE_TOLERANCE,
     covered_seconds,
@@ -49,6 +50,11 @@ def test_each_file_scores_as_it_does_from_disk(client, samples, recipe, tmp_path
             whole = round(extracted.gaps[0].start_seconds / recipe.stride_seconds)
             found, expected = found[:whole], expected[:whole]
         np.testing.assert_allclose(found, expected, atol=SCORE_TOLERANCE, err_msg=path.name)
+
+
+def test_the_client_times_avi_with_b_frames_as_training_does(tmp_path):
+    path = write_video(tmp_path / "clip.avi", b_frames=2)
+    assert list(video(path)) == list(Source("", path).open(real_speed=False)[0])
 
 
 def test_streamable_files_can_be_pushed_as_bytes(client, shared_data):

@@ -12,6 +12,8 @@ from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
     CHANNEL_OPTIONS,
     PAGE_SIZE,
+    SUBSCRIBED,
+    OntalError,
     PushState,
     Tls,
     token_metadata,
@@ -58,7 +60,8 @@ class AsyncClient:
         """Follow some streams, or all. No event after this call returns is missed."""
         request = pb.WatchRequest(streams=streams, snippets=snippets)
         call = self._stub.Watch(request, metadata=self._metadata)
-        await call.initial_metadata()
+        if SUBSCRIBED not in await call.initial_metadata():
+            raise OntalError(await call.code(), await call.details())
         return AsyncSubscription(call)
 
     async def add_stream(self, config: pb.StreamConfig, url: str) -> pb.Stream:

@@ -9,6 +9,8 @@ from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
     CHANNEL_OPTIONS,
     PAGE_SIZE,
+    SUBSCRIBED,
+    OntalError,
     PushState,
     Tls,
     token_metadata,
@@ -52,7 +54,8 @@ class Client:
         """Follow some streams, or all. No event after this call returns is missed."""
         request = pb.WatchRequest(streams=streams, snippets=snippets)
         call = self._stub.Watch(request, metadata=self._metadata)
-        call.initial_metadata()
+        if SUBSCRIBED not in dict(call.initial_metadata() or ()):
+            raise OntalError(call.code(), call.details())
         return Subscription(call)
 
     def add_stream(self, config: pb.StreamConfig, url: str) -> pb.Stream:

@@ -11,6 +11,7 @@ from ontal_client.v1 import ontal_pb2 as pb
 CHANNEL_OPTIONS = (("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0))
 CALL_TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
+SUBSCRIBED = "ontal-subscribed"  # the response header that confirms a Watch
 
 
 class OntalError(Exception):

@@ -27,7 +27,7 @@ def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequ
         context = track.codec_context
         format = pb.VideoFormat(
             codec=context.codec.canonical_name,
-            extradata=context.extradata,
+            extradata=context.extradata or b"",
             time_base=_fraction(track.time_base),
             width=context.width,
             height=context.height,
@@ -40,7 +40,9 @@ def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequ
         )
         if container.format.name.startswith(("mov", "matroska")):
             format.rotation_degrees, format.mirrored = _orientation(path)
-        source = (_packet(packet) for packet in container.demux(track) if packet.size)
+        # AVI stores no presentation times, and FFmpeg's guesses scramble these codecs' B-frames.
+        has_pts = not (container.format.name == "avi" and format.codec in ("h264", "hevc"))
+        source = (_packet(packet, has_pts) for packet in container.demux(track) if packet.size)
         yield from packets(
             format, at_real_speed(format, source) if real_speed else source, live=real_speed
         )
@@ -86,13 +88,13 @@ def _orientation(path: str | Path) -> tuple[int, bool]:
     return round(math.degrees(math.atan2(-b, -a if mirrored else a)) / 90) * 90 % 360, mirrored
 
 
-def _packet(packet: "av.Packet") -> pb.Packet:
+def _packet(packet: "av.Packet", has_pts: bool) -> pb.Packet:
     changed = packet.has_sidedata("new_extradata")
     return pb.Packet(
         data=bytes(packet),
-        pts=packet.pts,
+        pts=packet.pts if has_pts else None,
         dts=packet.dts,
-        duration=packet.duration,
+        duration=packet.duration or 0,
         keyframe=packet.is_keyframe,
         discard=packet.is_discard,
         corrupt=packet.is_corrupt,
@@ -100,5 +102,6 @@ def _packet(packet: "av.Packet") -> pb.Packet:
     )
 
 
-def _fraction(value: Fraction | None) -> pb.Fraction | None:
-    return pb.Fraction(numerator=value.numerator, denominator=value.denominator) if value else None
+def _fraction(value: Fraction | None) -> pb.Fraction:
+    value = value or Fraction(1)
+    return pb.Fraction(numerator=value.numerator, denominator=value.denominator)

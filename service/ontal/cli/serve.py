@@ -1,6 +1,7 @@
 """`ontal serve`."""
 
 import signal
+from contextlib import suppress
 
 import typer
 
@@ -13,11 +14,16 @@ from ontal.settings import ServerSettings, home
 def serve(settings: ServerSettings) -> None:
     """Serve models over gRPC, and pull cameras. SIGTERM or Ctrl-C drains and stops."""
     import asyncio
+    import resource
 
     from ontal.rpc.access import Access
 
     Access(settings)  # refuse before the seconds that loading torch takes
     log_to_stderr()
+    # The usual 1024 descriptors are too few for a full server.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
     asyncio.run(_serve_until_signalled(settings))
 
 

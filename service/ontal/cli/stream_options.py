@@ -34,7 +34,7 @@ def stream_config(
     from ontal_client import StreamConfig
 
     names = filter(None, map(str.strip, (classes or "").split(",")))
-    config = StreamConfig(classes=names, early=early, crop=crop)
+    config = StreamConfig(classes=names, early=early, crop=crop or "")
     for threshold in thresholds or []:
         label, _, text = threshold.rpartition("=")
         try:

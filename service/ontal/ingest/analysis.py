@@ -107,8 +107,9 @@ class VideoAnalysis:
     async def _decode(self, decoder: Decoder, lane: Lane) -> bool:
         """True at the end of the video, and False when another model needs another decoder."""
         # What crashed the last decoder is not tried again, but its time must still pass.
-        lost = [_skip(item) for item in self._last_batch if not isinstance(item, CodecConfig)]
-        if opening := [*filter(None, [self._config]), *lost]:
+        opening: list[Video | Skipped] = [self._config] if self._config else []
+        opening += [_skip(item) for item in self._last_batch if not isinstance(item, CodecConfig)]
+        if opening:
             await self._submit(await decoder(opening), lane, time.monotonic())
         while (more := await self._inbox.waiting.has_more()) and not self._must_change(lane):
             arrivals = self._inbox.take_batch()

@@ -55,6 +55,7 @@ class CameraFile:
     def release(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
+            self._lock = None
 
     def read(self) -> list[SavedCamera]:
         try:

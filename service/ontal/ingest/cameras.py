@@ -38,7 +38,11 @@ class Cameras:
         stream = Stream(self._streams.pipeline, request.config, live=True)
         (await stream.choose_model()).manifest.recipe.require_backbone()
         if self._file and not self._file.is_claimed:
-            await self.restore([])
+            try:
+                await self.restore([])
+            except InputError:
+                self._file.release()  # what could not be read must not be overwritten
+                raise
         await self._start(SavedCamera(request), stream)
         try:
             await self.save()

@@ -6,15 +6,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import grpc
-from ontal_models.registry.store import UnknownModel
 
 from ontal import errors
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.push import Push
 from ontal.ingest.streams import Streams
+from ontal_client.connection import SUBSCRIBED
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.ontal_pb2_grpc import OntalServiceServicer
 from ontal_models.errors import InputError
+from ontal_models.registry.store import UnknownModel
 
 log = logging.getLogger(__name__)
 
@@ -50,24 +51,25 @@ async def _status_codes(context: Context) -> AsyncIterator[None]:
 
 
 class Servicer(OntalServiceServicer):
+    """Streaming methods write instead of yielding, so that a cancelled call cleans up at once."""
+
     def __init__(self, streams: Streams, cameras: Cameras) -> None:
         self._streams, self._cameras = streams, cameras
 
-    async def Push(
-        self, requests: AsyncIterator[pb.PushRequest], context: Context
-    ) -> AsyncIterator[pb.PushResponse]:
-        push = Push(self._streams, aiter(requests))
-        # gRPC abandons this generator when a call is cancelled, without closing it.
-        context.add_done_callback(lambda _: push.cancel())
+    async def Push(self, requests: AsyncIterator[pb.PushRequest], context: Context) -> None:  # type: ignore[override]
         async with _status_codes(context):
-            async for response in push:
-                yield response
+            push = Push(self._streams, aiter(requests))
+            try:
+                async for response in push:
+                    await context.write(response)
+            finally:
+                push.cancel()
 
     async def Watch(self, request: pb.WatchRequest, context: Context) -> None:  # type: ignore[override]
         subscriptions = self._streams.pipeline.subscriptions
         async with _status_codes(context):
             with subscriptions.subscribe(request.streams, request.snippets) as subscriber:
-                await context.send_initial_metadata(())
+                await context.send_initial_metadata([(SUBSCRIBED, "true")])
                 async for message in subscriber.unread:
                     if isinstance(message, pb.Event):
                         await context.write(pb.WatchResponse(event=message))

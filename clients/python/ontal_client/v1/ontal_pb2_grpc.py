@@ -85,7 +85,7 @@ class OntalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Follows events from now on. The response headers arrive once the subscription is in place.
+        """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
         A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -40,7 +40,7 @@ class OntalServiceStub:
     Push: _grpc.StreamStreamMultiCallable[_ontal_pb2.PushRequest, _ontal_pb2.PushResponse]
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _grpc.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]
-    """Follows events from now on. The response headers arrive once the subscription is in place.
+    """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
     A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
     """
     AddStream: _grpc.UnaryUnaryMultiCallable[_ontal_pb2.AddStreamRequest, _ontal_pb2.AddStreamResponse]
@@ -64,7 +64,7 @@ class OntalServiceAsyncStub(OntalServiceStub):
     Push: _aio.StreamStreamMultiCallable[_ontal_pb2.PushRequest, _ontal_pb2.PushResponse]  # type: ignore[assignment]
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _aio.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]  # type: ignore[assignment]
-    """Follows events from now on. The response headers arrive once the subscription is in place.
+    """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
     A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
     """
     AddStream: _aio.UnaryUnaryMultiCallable[_ontal_pb2.AddStreamRequest, _ontal_pb2.AddStreamResponse]  # type: ignore[assignment]
@@ -97,7 +97,7 @@ class OntalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ontal_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_ontal_pb2.WatchResponse], _abc.AsyncIterator[_ontal_pb2.WatchResponse]]:
-        """Follows events from now on. The response headers arrive once the subscription is in place.
+        """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
         A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
         """
 
