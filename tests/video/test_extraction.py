@@ -84,6 +84,12 @@ def test_an_interrupted_extraction_leaves_nothing(tmp_path, extractor, clip):
     assert not list((tmp_path / "cache").iterdir())
 
 
+def test_a_cache_that_cannot_be_written_is_named(tmp_path, extractor, clip):
+    (tmp_path / "cache").touch()
+    with pytest.raises(InputError, match=r"Cannot keep features in .*cache"):
+        extractor.extract(clip)
+
+
 def test_rows_keep_their_times_across_damage(tmp_path, extractor, clip):
     lost = read_packets(clip)[1][26].data
     damaged = tmp_path / "damaged.mp4"

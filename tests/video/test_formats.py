@@ -119,6 +119,16 @@ def test_cover_art_is_not_the_video(tmp_path, clip):
         run_file(tmp_path / "art.mp4")
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.flv"])
+def test_a_recording_that_was_cut_off_is_read_as_far_as_it_goes(tmp_path, name):
+    path = write_video(tmp_path / name, 4)
+    whole = run_file(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert difference(run_file(path)[:6], whole[:6]) == 0
+    with open_file(path) as video:
+        assert 1.5 < probe(video, read_to_end=True).duration_seconds < 2.5
+
+
 def test_a_pushed_mp4_needs_its_index_first(tmp_path):
     late = write_video(tmp_path / "late.mp4", 8, codec="mjpeg", width=320, height=240)
     with pytest.raises(InputError, match="index"):

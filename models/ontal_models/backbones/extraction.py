@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -52,10 +53,12 @@ class FeatureExtractor:
 
     def extract(self, path: Path, on_progress: ProgressCallback | None = None) -> Extracted:
         entry = self._cache_folder / self._key(path)
-        try:
+        with suppress(OSError, ValueError, KeyError):  # absent or damaged
             return self._read(entry)
-        except (OSError, ValueError, KeyError):  # absent or damaged
+        try:
             self._write(entry, path, on_progress)
+        except OSError as error:
+            raise InputError(f"Cannot keep features in {entry.parent}: {error.strerror}.") from None
         return self._read(entry)
 
     def _key(self, path: Path) -> str:
