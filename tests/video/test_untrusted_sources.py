@@ -2,12 +2,14 @@
 
 import socket
 import threading
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 
 import pytest
 from hypothesis import given
@@ -29,6 +31,8 @@ def playlist(segment):
 class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.requested.append(self.path)
+        if self.path == "/mjpeg":
+            return self.send_jpegs()
         if not self.path.startswith("/stalls/"):
             return super().do_GET()
         self.path = self.path.removeprefix("/stalls")
@@ -37,6 +41,15 @@ class Handler(SimpleHTTPRequestHandler):
         with open(self.translate_path(self.path), "rb") as file:  # noqa: PTH123
             self.wfile.write(file.read())
         return self.server.finished.wait()
+
+    def send_jpegs(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        for packet in read_packets(self.translate_path("/a.avi"))[1]:
+            head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(packet.data)}"
+            self.wfile.write(head.encode() + b"\r\n\r\n" + packet.data + b"\r\n")
+            time.sleep(0.2)
 
     def log_message(self, *_):
         pass
@@ -72,6 +85,13 @@ def test_http_and_hls_give_what_the_file_does(tmp_path, web):
     (tmp_path / "a.m3u8").write_text(playlist("a.ts"))
     assert difference(run_url(f"{web.url}/a.ts"), expected) == 0
     assert difference(run_url(f"{web.url}/a.m3u8"), expected) == 0
+
+
+def test_a_multipart_jpeg_camera_is_timed_by_arrival(tmp_path, web):
+    write_video(tmp_path / "a.avi", 2, fps=5, codec="mjpeg")
+    with open_url(f"{web.url}/mjpeg") as video:
+        results = run(video.config, islice(video.packets(), 10))
+    assert covered_seconds(results) >= 1  # not the 0.4 s of 25 frames a second
 
 
 def test_scripts_and_playlists_open_nothing_when_pushed_or_on_disk(tmp_path, web, monkeypatch):

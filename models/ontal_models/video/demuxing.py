@@ -95,6 +95,8 @@ class Demuxer:
         except av.FFmpegError as error:
             raise self._explain(error) from None
         self._needs_seeking = self.container_format == "mov" and not isinstance(source, str)
+        # Multipart JPEG has no timestamps, and FFmpeg would take any camera for 25 frames a second.
+        self._timed_by_arrival = self.container_format == "mpjpeg" and timeout is not None
         try:
             self._track = self._main_track()
             self._packets = self._read()
@@ -127,6 +129,9 @@ class Demuxer:
         # AVI stores no presentation times, and FFmpeg's guesses are wrong for these codecs.
         guessed = self.container_format == "avi" and self.config.codec in ("h264", "hevc")
         for packet in self._packets:
+            if self._timed_by_arrival:
+                yield Packet(bytes(packet), time.monotonic_ns() // 1000, keyframe=True)
+                continue
             # FLV and MP4 bring new parameter sets beside the packets, when the picture changes.
             changed = packet.has_sidedata("new_extradata")
             yield Packet(
@@ -167,9 +172,10 @@ class Demuxer:
     def _read_config(self) -> CodecConfig:
         context = self._track.codec_context
         check_resolution(context.width, context.height, self.name)
+        time_base = None if self._timed_by_arrival else self._track.time_base
         config = CodecConfig(
             codec=context.codec.canonical_name,
-            time_base=self._track.time_base or Fraction(1, av.time_base),
+            time_base=time_base or Fraction(1, 1_000_000),
             extradata=context.extradata or b"",
             width=context.width,
             height=context.height,
