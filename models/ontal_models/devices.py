@@ -24,6 +24,14 @@ class Compute:
         """The GPU to decode on, or None to decode in software."""
         return self.device.index if self.device.type == "cuda" else None
 
+    def autocast(self, wanted: bool = True) -> torch.autocast:
+        """Products in this precision, for training, whose weights stay in fp32."""
+        return torch.autocast(self.device.type, torch.bfloat16, wanted and self.precision == "bf16")
+
+    def suits(self, width: int) -> bool:
+        """On a CPU, a narrow network spends its time between products, where bf16 adds casts."""
+        return self.device.type == "cuda" or width >= 256
+
     def __str__(self) -> str:
         return f"{self.device} in {self.precision}"
 

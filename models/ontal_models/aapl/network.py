@@ -48,8 +48,9 @@ class TeacherNetwork(nn.Module):
 
     def forward(self, features: Tensor) -> Scores:
         """`features` is [videos, reach + snippets + reach, feature width], standardised."""
-        before, here, after = self.embedder(features).chunk(3, dim=-1)
+        before, here, after = self.embedder(features).float().chunk(3, dim=-1)
         embedded = before[:, :-2] + here[:, 1:-1] + after[:, 2:]
         embeddings = functional.relu(self.context(embedded))
         for_class, for_actionness = self.dropout(embeddings).chunk(2, dim=-1)
-        return Scores(embeddings, self.class_head(for_class), self.actionness_head(for_actionness))
+        logits = self.class_head(for_class), self.actionness_head(for_actionness)
+        return Scores(embeddings, *(each.float() for each in logits))

@@ -14,9 +14,6 @@ from ontal_models.oat.detections import Detection, Step, StreamOptions
 from ontal_models.oat.tracker import Tracker, class_thresholds
 from ontal_models.registry.model import Model
 
-# On a CPU, a narrower network spends its time between products, where bf16 only adds casts.
-MIN_WIDTH_FOR_CPU_BF16 = 256
-
 
 @dataclass
 class _Stream:
@@ -33,7 +30,7 @@ class Detector:
         self._device = device = compute.device
         self._standardise = deepcopy(model.standardise).to(device)
         self._head = deepcopy(model.head).to(device).eval()
-        if device.type == "cuda" or manifest.network.width >= MIN_WIDTH_FOR_CPU_BF16:
+        if compute.suits(manifest.network.width):
             self._head.members.to(compute.dtype)
         self._advance = BucketedGraphs(self._head)
 

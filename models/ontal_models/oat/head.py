@@ -70,7 +70,7 @@ class Head(nn.Module):
         return torch.stack([member.project(features) for member in self._members], dim=-2)
 
     def observe(self, queues: Tensor) -> tuple[Proposals, Tensor]:
-        """Raw proposals and the newest snippet's scores, from [streams, snippets, members, width]."""
+        """Raw proposals and the newest snippets' scores; [streams, snippets, members, width]."""
         views = [member.observe(queues[:, :, i]) for i, member in enumerate(self._members)]
         seen = Observation(*(torch.stack(part).mean(0) for part in zip(*views, strict=True)))
         proposals = propose(self.shape, self.anchors, seen, self.decoding.refine_boundaries)

@@ -47,9 +47,6 @@ class Registry:
     def aliases(self, name: str) -> dict[str, int]:
         return {alias: past[-1] for alias, past in self._read_aliases(name).history.items()}
 
-    def manifests(self) -> list[Manifest]:
-        return [self.resolve(f"{name}@{v}") for name in self.names() for v in self.versions(name)]
-
     def resolve(self, reference: str) -> Manifest:
         """NAME@VERSION, NAME@ALIAS or NAME, which is its promoted version, or else its newest."""
         match = re.fullmatch(f"({NAME_PATTERN})(?:@([0-9]{{1,9}}|{ALIAS_PATTERN}))?", reference)
