@@ -10,6 +10,8 @@ import numpy as np
 
 from ontal_models.oat.proposals import NMS_IOU
 
+INSIDE = 0.7
+
 
 class Candidate(NamedTuple):
     label: int
@@ -22,6 +24,12 @@ class Candidate(NamedTuple):
         shared = min(self.end, other.end) - max(self.start, other.start)
         span = max(self.end, other.end) - min(self.start, other.start)
         return self.label == other.label and shared > NMS_IOU * span
+
+    def repeats(self, earlier: "Candidate") -> bool:
+        """The tail of a long action overlaps little of it, but lies inside it."""
+        shared = min(self.end, earlier.end) - max(self.start, earlier.start)
+        inside = self.label == earlier.label and shared > INSIDE * (self.end - self.start)
+        return inside or self.overlaps(earlier)
 
 
 def candidates_of(rows: np.ndarray, now: int, early: bool) -> list[Candidate]:
@@ -82,7 +90,7 @@ class InstancePicker:
             or not any(each.overlaps(held) for each in candidates)
         ]
         self._held = [held for held in self._held if held not in due]
-        return self._emit(due)
+        return self._emit(sorted(due, key=lambda each: each.start))
 
     def flush(self) -> list[Candidate]:
         remaining = whole_video_nms(self._held + self._latest)
@@ -90,7 +98,7 @@ class InstancePicker:
         return self._emit(remaining)
 
     def _is_new(self, candidate: Candidate) -> bool:
-        return not any(candidate.overlaps(earlier) for earlier in self._recent)
+        return not any(candidate.repeats(earlier) for earlier in self._recent)
 
     def _emit(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         emitted = []

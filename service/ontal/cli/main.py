@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ontal.cli import detect, evaluate, labels, models, probe, serve, streams, train, watch
+from ontal.cli import demo, detect, evaluate, labels, models, probe, serve, streams, train, watch
 from ontal.cli.options import ConfigOption, HomeOption
 from ontal_models.errors import InputError
 
@@ -45,6 +45,7 @@ def ontal(
     """Online action detection for live video, trained from cheap point labels."""
 
 
+app.command()(demo.demo)
 app.command()(train.train)
 app.add_typer(models.app, name="models")
 app.command("eval", context_settings=evaluate.CONTEXT_SETTINGS)(evaluate.evaluate)

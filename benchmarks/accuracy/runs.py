@@ -1,0 +1,74 @@
+"""One training run and its figures, kept on disk so that a stopped benchmark goes on."""
+
+import json
+import time
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from benchmarks.accuracy import measures
+from benchmarks.accuracy.data_sets import DATA_SETS, join, read_streams, truth_of
+from benchmarks.accuracy.variants import SAMPLERS, sampled_points, settings_of
+from ontal_models.backbones.reading import FeatureReader
+from ontal_models.devices import choose_device
+from ontal_models.evaluation.metrics import evaluate
+from ontal_models.labels.reading import read_labels
+from ontal_models.training.examples import labels_of, make_examples
+from ontal_models.training.pipeline import Trained, train_model
+from ontal_models.training.preparation import FeatureChoice, Job, prepare_job
+from ontal_models.training.validation import predictions_of
+
+
+@dataclass(frozen=True)
+class Run:
+    data_set: str
+    source: str  # features or videos
+    labels: str  # a file's name
+    seed: int
+    variant: str | None = None  # an ablation, which never sees the test subset
+
+
+def figures_of(run: Run, data: Path, work: Path) -> dict[str, float]:
+    saved = work / ("-".join(map(str, astuple(run))) + ".json")
+    if not saved.exists():
+        saved.write_text(json.dumps(_measure(run, data / run.data_set, work)))
+    return json.loads(saved.read_text())
+
+
+def _measure(run: Run, folder: Path, work: Path) -> dict[str, float]:
+    torch.set_num_threads(1)  # a process for each core does better
+    data_set, compute, recordings = DATA_SETS[run.data_set], choose_device(), folder / run.source
+    segments = truth_of(folder, "train")
+    labels = read_labels(folder / run.labels).subset("train")
+    choice = FeatureChoice(stride_seconds=data_set.stride_seconds)
+    job = prepare_job("benchmark", recordings, labels, choice, compute, work / "features")
+    job = replace(job, groups={video: facts.group for video, facts in segments.videos.items()})
+    reader = FeatureReader(job.recipe, compute, work / "features")
+    if run.variant in SAMPLERS:
+        streams = read_streams(recordings, segments, reader)
+        job = replace(
+            job, labels=sampled_points(run.variant, data_set, streams, segments, run.seed)
+        )
+
+    began = time.process_time()
+    trained = train_model(job, settings_of(run.variant or "default", run.seed), compute)
+    figures = {"training_cpu_seconds": time.process_time() - began}
+    if run.variant:
+        return figures | {"map": _held_out_map(trained, replace(job, labels=segments))}
+
+    truth = truth_of(folder, "test")
+    streams = read_streams(recordings, truth, reader)
+    figures |= measures.on_clips(trained.model, streams, truth, compute)
+    joined = join(recordings, streams, truth, reader, work)
+    return figures | measures.on_stream(trained.model, *joined, compute)
+
+
+def _held_out_map(trained: Trained, job: Job) -> float:
+    """Each fold's network on the recordings that it did not see, against their true segments."""
+    classes, stride = job.labels.classes, job.recipe.stride_seconds
+    whole = {e.name: e for e in make_examples(job.labels, job.recordings, job.groups, stride)}
+    seen = [each.example for each in trained.held_out if each.example]
+    parts = [whole[e.name.split("/")[0]].part(e.first, e.first + e.length) for e in seen]
+    predictions = predictions_of(trained.model.head, trained.held_out, classes, stride)
+    return evaluate(labels_of(parts, classes, stride), predictions).average_map
