@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -34,6 +35,13 @@ STRIDE_SECONDS = 2.0
 WARM_UP_SHARE = 0.1
 STEADY_CAMERAS = 2
 RTSP_CAMERAS = 8
+
+
+@dataclass
+class Sample:
+    done: float  # the share of the video that had been sent
+    server: Usage
+    workers: dict[int, float]  # megabytes, by process id
 
 
 @contextmanager
@@ -68,15 +76,15 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
     idle_before, started_at = Usage.of(pid), time.monotonic()
     for id, camera in cameras.items():
         client.add_stream(StreamConfig(id=id, threshold=0), camera.url)
-    samples: list[tuple[float, Usage, float]] = []
+    samples: list[Sample] = []
     while any(camera.thread.is_alive() for camera in cameras.values()):
         time.sleep(1)
-        done = sum(camera.sent_seconds for camera in cameras.values()) / (hours * 3600)
+        done = sum(sum(camera.sent) for camera in cameras.values()) / (hours * 3600)
         if done >= 1:
             stop.set()
-        elif running := workers(pid):
-            largest_worker = max(Usage.of(worker).megabytes for worker in running)
-            samples.append((done, Usage.of(pid), largest_worker))
+        else:
+            sizes = {worker: Usage.of(worker).megabytes for worker in workers(pid)}
+            samples.append(Sample(done, Usage.of(pid), sizes))
         print(f"\r{done:.0%}", end="", file=sys.stderr)
     print(file=sys.stderr)
     wall_seconds = time.monotonic() - started_at
@@ -87,33 +95,34 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
     idle_after = Usage.of(pid)
     subscription.cancel()
 
-    def between(first: float, last: float) -> tuple[float, float, int]:
-        chosen = [sample for sample in samples if first <= sample[0] <= last] or samples[-1:]
-        server, worker = median(s[1].megabytes for s in chosen), median(s[2] for s in chosen)
-        return server, worker, max(s[1].threads for s in chosen)
-
-    warm, end = between(WARM_UP_SHARE, 2 * WARM_UP_SHARE), between(0.9, 2)
-    totals = {
-        name: sum(getattr(camera, name) for camera in cameras.values())
-        for name in ("sent_seconds", "analysed_seconds", "unaccounted_seconds", "holes")
-    }
-    recoveries = [seconds for camera in cameras.values() for seconds in camera.recoveries]
-    return totals | {
+    warm = [sample for sample in samples if WARM_UP_SHARE <= sample.done <= 2 * WARM_UP_SHARE]
+    end = [sample for sample in samples if sample.done >= 0.9]
+    lasting = warm[0].workers.keys() & end[-1].workers.keys()
+    figures = {
         "wall_seconds": wall_seconds,
-        "connections": sum(camera.connections for camera in cameras.values()),
+        "sent_seconds": sum(sum(camera.sent) for camera in cameras.values()),
+        "connections": sum(len(camera.sent) for camera in cameras.values()),
         "corrupt_packets": sum(camera.corrupt_packets for camera in cameras.values()),
+        "holes": sum(camera.holes for camera in cameras.values()),
+        "largest_shortfall_seconds": max(camera.shortfall_seconds for camera in cameras.values()),
         "unclosed_actions": sum(len(camera.open_actions) for camera in cameras.values()),
-        "server_megabytes_warm": warm[0],
-        "server_megabytes_end": end[0],
-        "largest_worker_megabytes_warm": warm[1],
-        "largest_worker_megabytes_end": end[1],
-        "threads_warm": warm[2],
-        "threads_end": end[2],
         "descriptors_idle_before": idle_before.descriptors,
         "descriptors_idle_after": idle_after.descriptors,
         "workers_left": len(workers(pid)),
-        "slowest_recovery_seconds": max(recoveries, default=0),
+        "slowest_recovery_seconds": max(s for each in cameras.values() for s in each.recoveries),
     }
+    for camera in cameras.values():
+        for fate, seconds in camera.seconds_by_fate.items():
+            figures[f"seconds: {fate}"] = figures.get(f"seconds: {fate}", 0) + seconds
+    for when, chosen in (("warm", warm), ("end", end)):
+        figures[f"threads_{when}"] = max(sample.server.threads for sample in chosen)
+        parts = {
+            "server": [each.server.megabytes for each in chosen],
+            "lasting_workers": [sum(each.workers.get(p, 0) for p in lasting) for each in chosen],
+            "total": [each.server.megabytes + sum(each.workers.values()) for each in chosen],
+        }
+        figures |= {f"{part}_megabytes_{when}": median(sizes) for part, sizes in parts.items()}
+    return figures
 
 
 def rtsp_recoveries(client: Client, mediamtx: MediaMtx) -> list[float]:
@@ -139,7 +148,7 @@ def failures(figures: dict[str, float]) -> list[str]:
     checks = {
         f"{part} memory grew by 5% or more": figures[f"{part}_megabytes_end"]
         >= 1.05 * figures[f"{part}_megabytes_warm"]
-        for part in ("server", "largest_worker")
+        for part in ("server", "lasting_workers", "total")
     } | {
         # asyncio and gRPC each add a pool thread when they are first pressed.
         "threads leaked": figures["threads_end"] > figures["threads_warm"] + 2,
@@ -147,7 +156,9 @@ def failures(figures: dict[str, float]) -> list[str]:
         "descriptors leaked": figures["descriptors_idle_after"]
         > figures["descriptors_idle_before"] + 1,
         "workers outlived their streams": figures["workers_left"],
-        "some video is unreported": figures["holes"] or figures["unaccounted_seconds"],
+        # A demuxer holds the newest frame back, so after a stall it lies in the outage's gap.
+        "some video is unreported": figures["holes"]
+        or figures["largest_shortfall_seconds"] > 1 / FPS,
         "some actions were never closed": figures["unclosed_actions"],
         "a camera waited over 5 s": max(figures[name] for name in figures if "recovery" in name)
         > 5,

@@ -6,6 +6,7 @@ import random
 import socket
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -20,7 +21,7 @@ KEYFRAME_INTERVAL = 10
 CORRUPT_SHARE = 0.002
 MEAN_CONNECTION_SECONDS = 600
 # Staying this close to the server's position keeps the soak from being one long overload.
-LEAD_SECONDS = 40
+LEAD_SECONDS = 24
 
 
 class SoakCamera:
@@ -28,9 +29,10 @@ class SoakCamera:
 
     def __init__(self, clip: Path, stop: threading.Event, seed: int, steady: bool) -> None:
         """A `steady` camera never disconnects, so that its workers live through the whole soak."""
-        self.sent_seconds = 0.0
-        self.connections = self.corrupt_packets = self.holes = 0
-        self.position_seconds = self.analysed_seconds = self.outage_seconds = 0.0
+        self.sent: list[float] = []  # seconds, for each connection
+        self.corrupt_packets = self.holes = 0
+        self.seconds_by_fate: dict[str, float] = defaultdict(float)
+        self._covered, self._position_seconds = [0.0], 0.0
         self.open_actions: set[str] = set()
         self.recoveries: list[float] = []
         self._clip, self._stop, self._steady = clip, stop, steady
@@ -44,27 +46,30 @@ class SoakCamera:
         self.thread.start()
 
     @property
-    def unaccounted_seconds(self) -> float:
-        """Video that was sent, and is neither analysed nor inside a gap."""
-        return max(0.0, self.sent_seconds - (self.position_seconds - self.outage_seconds))
+    def shortfall_seconds(self) -> float:
+        """The most by which a connection's snippets and gaps fall short of what it sent."""
+        pairs = itertools.zip_longest(self.sent, self._covered, fillvalue=0.0)
+        return max(sent - covered for sent, covered in pairs)
 
     def hear(self, message: Event | Snippet) -> None:
-        length = message.end_seconds - message.start_seconds
-        if isinstance(message, Snippet):
-            self.analysed_seconds += length
-            if self._back_at and self._online:
-                self.recoveries.append(time.monotonic() - self._back_at)
-                self._back_at = None
-        elif message.kind == GAP:
-            self.outage_seconds += length if message.reason == "the camera was offline" else 0
-        else:
+        if isinstance(message, Event) and message.kind != GAP:
             self._online |= message.kind == ONLINE
-            (self.open_actions.add if message.kind == STARTED else self.open_actions.discard)(
-                message.id
-            )
+            self.open_actions.discard(message.id)
+            if message.kind == STARTED:
+                self.open_actions.add(message.id)
             return
-        self.holes += abs(message.start_seconds - self.position_seconds) > 1e-3
-        self.position_seconds = message.end_seconds
+        length = message.end_seconds - message.start_seconds
+        reason = "analysed" if isinstance(message, Snippet) else message.reason
+        self.seconds_by_fate[reason] += length
+        if reason == "the camera was offline":
+            self._covered.append(0.0)
+        else:
+            self._covered[-1] += length
+        if reason == "analysed" and self._back_at and self._online:
+            self.recoveries.append(time.monotonic() - self._back_at)
+            self._back_at = None
+        self.holes += abs(message.start_seconds - self._position_seconds) > 1e-3
+        self._position_seconds = message.end_seconds
         self._progress.set()
 
     def _serve(self) -> None:
@@ -86,7 +91,7 @@ class SoakCamera:
     def _send(
         self, connection: socket.socket, template: av.VideoStream, frames: list[bytes]
     ) -> None:
-        self.connections += 1
+        self.sent.append(0.0)
         seconds = (
             math.inf if self._steady else self._random.expovariate(1 / MEAN_CONNECTION_SECONDS)
         )
@@ -108,7 +113,7 @@ class SoakCamera:
                 packet.pts = packet.dts = index
                 packet.is_keyframe = index % KEYFRAME_INTERVAL == 0
                 container.mux(packet)
-                self.sent_seconds += 1 / FPS
+                self.sent[-1] += 1 / FPS
                 self._progress.clear()
-                if self.unaccounted_seconds > LEAD_SECONDS:
+                if self.shortfall_seconds > LEAD_SECONDS:
                     self._progress.wait(0.5)

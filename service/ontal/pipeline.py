@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
-from ontal_models.registry.store import Registry
-
 from ontal.engine.engine import Engine
 from ontal.engine.models import ModelPool
 from ontal.events.subscriptions import Subscriptions
@@ -16,6 +14,7 @@ from ontal.ingest.workers import Workers
 from ontal.metrics import Metrics
 from ontal.settings import ServerSettings, home
 from ontal_models.devices import Compute, choose_device
+from ontal_models.registry.store import Registry
 
 log = logging.getLogger(__name__)
 

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 import torch
-from ontal_models.oat.detector import Detector
-from ontal_models.registry.manifest import Manifest
-from ontal_models.registry.model import Model
-from ontal_models.registry.sources import load_model
-from ontal_models.registry.store import Registry, UnknownModel
 
 from ontal.errors import NotReady
 from ontal_models.backbones.backbone import Backbone
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
+from ontal_models.oat.detector import Detector
+from ontal_models.registry.manifest import Manifest
+from ontal_models.registry.model import Model
+from ontal_models.registry.sources import load_model
+from ontal_models.registry.store import Registry, UnknownModel
 
 log = logging.getLogger(__name__)
 

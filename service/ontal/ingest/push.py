@@ -5,8 +5,6 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 
-from ontal_models.registry.manifest import Manifest
-
 from ontal.errors import IdleTooLong, ServerStopping
 from ontal.events.subscriptions import MAX_UNREAD, Subscriber
 from ontal.ingest import requests
@@ -17,6 +15,7 @@ from ontal.ingest.worker_jobs import Video, demux_bytes
 from ontal.ingest.workers import Worker
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
+from ontal_models.registry.manifest import Manifest
 
 # A file waits for its sender to read, well before anything would have to be dropped.
 UNREAD_BEFORE_WAITING = MAX_UNREAD // 10

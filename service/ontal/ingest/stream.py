@@ -96,6 +96,8 @@ class Stream:
             self.run.cancel_started()
 
     def report_gap(self, end_seconds: float, reason: str) -> None:
+        if self.live and self.run.origin is not None:  # video that was lost had arrived too
+            self.run.origin = min(self.run.origin, time.time() - end_seconds)
         self.status.gap_seconds += end_seconds - self.run.position_seconds
         self.run.report_gap(end_seconds, reason)
 

@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-from ontal_models.aapl.offline import detect_offline
-from ontal_models.registry.sources import load_model
-from ontal_models.registry.store import Registry
-
 from ontal.cli.detecting.report import Report
 from ontal.cli.detecting.sources import Source
 from ontal.events.runs import Run
 from ontal.ingest.requests import check_classes, check_width, crop_of, options_of
 from ontal.settings import ComputeSettings, home
 from ontal_client.v1 import ontal_pb2 as pb
+from ontal_models.aapl.offline import detect_offline
 from ontal_models.backbones.extraction import FeatureExtractor
 from ontal_models.backbones.feature_files import load_features
 from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
+from ontal_models.registry.sources import load_model
+from ontal_models.registry.store import Registry
 from ontal_models.video.files import is_feature_file
 
 
