@@ -118,6 +118,21 @@ def test_a_mistake_gets_one_sentence(ontal, registry, clip, arguments, words):
     assert words in line
 
 
+def test_ctrl_c_keeps_a_cameras_instances_and_cuts_a_file(
+    serve, launch, http_camera, clip, slow_backbone, tmp_path
+):
+    sources, output = (http_camera().url, clip), tmp_path / "found.json"
+    server = "--server", serve().server.address
+    slow_backbone(0.2)
+    detecting = launch("detect", *sources, *server, "--threshold", 0, "--output", output)
+    next(line for line in detecting.stdout if line.startswith("http") and "completed" in line)
+    detecting.send_signal(signal.SIGINT)
+    assert "clip.mp4: It was interrupted." in detecting.communicate()[1]
+    [camera] = read_results(output).video_ids
+    assert camera.startswith("http://***@127.0.0.1")
+    assert read_results(output).predictions
+
+
 def test_streams_and_watch(serve, ontal, launch, http_camera):
     server = "--server", serve().server.address
     watching = launch("watch", "--stream", "[b]door", "--json", *server)

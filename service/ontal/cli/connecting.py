@@ -29,7 +29,7 @@ def make_client(kind: Callable[..., AnyClient], settings: ConnectionSettings) ->
 def explain(error: "OntalError", settings: ConnectionSettings) -> InputError:
     if error.code.name == "UNAVAILABLE" and not str(error).startswith("The server"):
         server = settings.server or DEFAULT_SERVER
-        cause = str(error).rpartition("last error: ")[2].removeprefix("UNAVAILABLE: ")
+        cause = str(error).rpartition(": ")[2]
         return InputError(f"Cannot reach a server at {server} ({cause}).")
     return InputError(str(error))
 

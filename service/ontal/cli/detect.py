@@ -70,7 +70,7 @@ def detect(
     keep_low_scores = output is not None and not config.HasField("threshold")
     if keep_low_scores:
         config.threshold = 0
-    with Report(len(found), as_json, scores, hide_low_scores=keep_low_scores) as report:
+    with Report(len(found), output, as_json, scores, hide_low_scores=keep_low_scores) as report:
         if offline:
             from ontal.cli.detecting.offline import detect_whole
 
@@ -80,7 +80,5 @@ def detect(
 
             plan = Plan(model or "", config, real_speed, parallel)
             detect_streaming(found, plan, connection, compute, report)
-    if output and report.finished:
-        report.write(output)
     if report.failures:
         raise typer.Exit(1)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import grpc
 
@@ -77,9 +78,11 @@ class _Detection:
         self._turns = asyncio.Semaphore(plan.parallel)
         self._stopping = False
         self._fatal: Exception | None = None
+        self._file_tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self, sources: list[Source]) -> None:
-        previous = signal.signal(signal.SIGINT, self._stop)
+        loop = asyncio.get_running_loop()
+        previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(self._stop))
         try:
             await asyncio.gather(*map(self._take_turn, sources))
         finally:
@@ -87,9 +90,11 @@ class _Detection:
         if self._fatal:
             raise self._fatal
 
-    def _stop(self, *_: object) -> None:
-        """Ctrl-C ends the inputs, so open actions close and the output is written."""
+    def _stop(self) -> None:
+        """Ctrl-C ends live inputs, which closes their actions. Files are far ahead, and are cut."""
         self._stopping = True
+        for task in self._file_tasks:
+            task.cancel()
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     async def _take_turn(self, source: Source) -> None:
@@ -101,15 +106,23 @@ class _Detection:
     async def _detect(self, source: Source) -> None:
         config, push = pb.StreamConfig(), None
         config.CopyFrom(self._plan.config)
-        config.id = source.stream_id
+        config.id, task = source.stream_id, asyncio.current_task()
+        assert task
+        self._file_tasks.add(task)
         try:
             requests, live = await asyncio.to_thread(source.open, self._plan.real_speed)
-            requests = takewhile(lambda _: not self._stopping, requests)
+            if live:
+                self._file_tasks.remove(task)
+                requests = takewhile(lambda _: not self._stopping, requests)
             push = self._start_push(config, requests, live=live, snippets=True)
             async for message in push:
                 assert push.opened
                 own = isinstance(message, pb.Event) and message.label in config.class_thresholds
                 self._report.take(source, message, 0 if own else push.opened.model.threshold)
+        except asyncio.CancelledError:
+            if not self._stopping:
+                raise
+            self._report.fail(source, InputError("It was interrupted."))
         except (InputError, OntalError) as error:
             id_is_taken = getattr(error, "code", None) == grpc.StatusCode.ALREADY_EXISTS
             if push and not push.opened and not id_is_taken:  # every source would be refused
@@ -118,3 +131,5 @@ class _Detection:
                 self._report.fail(source, error)
         else:
             self._report.finish(source)
+        finally:
+            self._file_tasks.discard(task)

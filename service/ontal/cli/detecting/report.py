@@ -15,11 +15,13 @@ from ontal_models.evaluation.predictions import Prediction, write_results
 
 
 class Report:
-    def __init__(self, total: int, as_json: bool, scores: bool, hide_low_scores: bool) -> None:
-        self.finished: list[str] = []
+    def __init__(
+        self, total: int, output: Path | None, as_json: bool, scores: bool, hide_low_scores: bool
+    ) -> None:
+        self._output = output
         self.failures = 0
         self._as_json, self._scores, self._hide_low_scores = as_json, scores, hide_low_scores
-        self._predictions: list[Prediction] = []
+        self._predictions: dict[str, list[Prediction]] = {}
         self._shown_started: set[str] = set()
         self._shown_instances = 0
         self._analysed_seconds = 0.0
@@ -44,7 +46,10 @@ class Report:
     def __exit__(self, *exception: object) -> None:
         if not self._progress.disable:
             self._progress.stop()
-        if self.finished:
+        if self._output and self._predictions:  # also when the server went away halfway
+            ids = sorted(self._predictions)
+            write_results(self._output, (p for id in ids for p in self._predictions[id]), ids)
+        if self._predictions:
             typer.echo(
                 f"Found {self._shown_instances} instance{'s' * (self._shown_instances != 1)} in "
                 f"{self._analysed_seconds:.0f} s of footage, which took "
@@ -60,7 +65,7 @@ class Report:
             return
         if message.kind == COMPLETED:
             times = message.start_seconds, message.end_seconds
-            self._predictions.append(
+            self._predictions.setdefault(source.id, []).append(
                 Prediction(source.id, *times, message.label, message.score, message.emitted_seconds)
             )
         if self._hide_low_scores and message.label and not self._passes(message, model_threshold):
@@ -73,18 +78,17 @@ class Report:
         self._progress.update(self._task, description=f"{self._analysed_seconds:.0f} s analysed")
 
     def finish(self, source: Source) -> None:
-        self.finished.append(source.id)
+        self._predictions.setdefault(source.id, [])
         self._progress.advance(self._task)
 
     def fail(self, source: Source, error: Exception) -> None:
+        """A camera's instances stand. Half a file's would be scored as if it were all."""
         self.failures += 1
+        if isinstance(source.location, Path):
+            self._predictions.pop(source.id, None)
         self._progress.advance(self._task)
         prefix = "" if str(source) in str(error) else f"{source}: "
         typer.echo(printable(f"Error: {prefix}{error}"), err=True)
-
-    def write(self, path: Path) -> None:
-        ordered = sorted(self._predictions, key=lambda prediction: prediction.video_id)
-        write_results(path, ordered, sorted(self.finished))
 
     def _passes(self, event: Event, threshold: float) -> bool:
         """Show what the model's threshold would let out, and close each `started` that is shown."""
