@@ -23,6 +23,11 @@ def _setting(default: Any, help: str, **limits: Any) -> Any:
     return field(default=default, metadata={"help": help, **limits})
 
 
+def _secret(default: Any, help: str, **limits: Any) -> Any:
+    """Otherwise --help would show the settings file's value as the default."""
+    return _setting(default, help, show_default=False, **limits)
+
+
 def _file(help: str) -> Any:
     return _setting(None, help, exists=True, dir_okay=False)
 
@@ -36,7 +41,7 @@ class ComputeSettings:
 @dataclass(frozen=True)
 class ConnectionSettings:
     server: str | None = _setting(None, "The server's HOST:PORT.")
-    token: str | None = _setting(None, "The access token to present.")
+    token: str | None = _secret(None, "The access token to present.")
     server_ca: Path | None = _file("Use TLS, trusting this PEM certificate authority.")
     tls: bool = _setting(False, "Use TLS, trusting the public certificate authorities.")
     client_cert: Path | None = _file("The PEM certificate to present, for mutual TLS.")
@@ -49,7 +54,7 @@ class ServerSettings(ComputeSettings):
     host: str = _setting("127.0.0.1", "The address to listen on. Beyond loopback needs tokens.")
     port: int = _setting(50051, "The gRPC port; 0 takes a free one.", min=0, max=65535)
     http_port: int | None = _setting(None, "Serve /metrics on this port.", min=0, max=65535)
-    camera: list[str] | None = _setting(
+    camera: list[str] | None = _secret(
         None, "ID=URL of a camera to pull; repeat for more.", parser=lambda entry: entry
     )
     max_streams: int = _setting(256, "Streams beyond this number are refused.", min=1)
@@ -61,9 +66,9 @@ class ServerSettings(ComputeSettings):
     model_switch_seconds: float = _setting(
         30.0, "How long a promoted model waits for an action to end.", min=0
     )
-    read_token: str = _setting("", "Tokens, separated by commas, that may list and watch.")
-    push_token: str = _setting("", "Tokens, separated by commas, that may push streams.")
-    admin_token: str = _setting("", "Tokens, separated by commas, that may do everything.")
+    read_token: str = _secret("", "Tokens, separated by commas, that may list and watch.")
+    push_token: str = _secret("", "Tokens, separated by commas, that may push streams.")
+    admin_token: str = _secret("", "Tokens, separated by commas, that may do everything.")
     tls_cert: Path | None = _file("Serve TLS with this PEM certificate chain.")
     tls_key: Path | None = _file("The private key of --tls-cert.")
     client_ca: Path | None = _file("Require client certificates from this PEM authority.")
@@ -75,9 +80,12 @@ def read_settings_file(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings file {path}: {error}.") from None
     known = ["home", *(each.name for each in fields(ServerSettings) + fields(ConnectionSettings))]
-    for key in values:
+    for key, value in values.items():
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else "."
             raise InputError(f"{path} has an unknown setting {key!r}{hint}")
+        if isinstance(value, dict) or isinstance(value, list) != (key == "camera"):
+            wanted = "a list, such as [[camera]] tables" if key == "camera" else "a single value"
+            raise InputError(f"In {path}, {key!r} must be {wanted}.")
     return values

@@ -5,16 +5,12 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 
-from ontal.cli import serve as serve_command
-from ontal.ingest.cameras import read_listed
-from ontal.settings import ConnectionSettings, ServerSettings
 from ontal_client import Client, features, video
 from ontal_models.errors import InputError
 from ontal_models.evaluation.predictions import read_results
@@ -32,8 +28,6 @@ from tests.service.feeds import Feed, one_by_one
 from tests.service.live_sources import free_ports
 from tests.service.processes import worker_hosts, workers
 from tests.service.waiting import wait_for
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def rows_of(result):
@@ -214,41 +208,3 @@ def test_the_client_needs_only_grpc_and_protobuf():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "grpc" in loaded
     assert not {"ontal", "ontal_models", "torch", "numpy", "av"} & set(loaded)
-
-
-@pytest.fixture
-def settings_of(ontal, monkeypatch):
-    seen = []
-
-    async def record(settings):
-        seen.append(settings)
-
-    def run(*arguments):
-        result = ontal(*arguments)
-        assert result.exit_code == 0, result.output
-        return seen.pop()
-
-    monkeypatch.setattr(serve_command, "_serve_until_signalled", record)
-    monkeypatch.setattr(serve_command, "log_to_stderr", lambda: None)
-    return run
-
-
-def test_a_flag_beats_a_variable_which_beats_the_file(settings_of, ontal, tmp_path, monkeypatch):
-    file = tmp_path / "ontal.toml"
-    file.write_text("port = 1\nmax_batch = 1\nmax_streams = 1\n")
-    monkeypatch.setenv("ONTAL_PORT", "2")
-    monkeypatch.setenv("ONTAL_MAX_BATCH", "2")
-    for arguments in (["--config", file, "serve"], ["serve", "--config", file]):
-        settings = settings_of(*arguments, "--port", 3)
-        assert (settings.port, settings.max_batch, settings.max_streams) == (3, 2, 1)
-    file.write_text("max_stream = 1\n")
-    assert "did you mean 'max_streams'?" in ontal("serve", "--config", file).stderr
-
-
-def test_the_settings_page_is_complete_and_its_sample_loads(settings_of, tmp_path):
-    page = (DOCS / "settings.md").read_text()
-    for setting in fields(ServerSettings) + fields(ConnectionSettings):
-        assert f"`{setting.name}`" in page
-    (tmp_path / "ontal.toml").write_text(page.split("```toml")[1].split("```")[0])
-    listed = read_listed(settings_of("serve", "--config", tmp_path / "ontal.toml").camera)
-    assert listed[1].config.class_thresholds

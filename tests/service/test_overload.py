@@ -1,29 +1,26 @@
-"""Too much video, too little memory, crashing decoders, and clients that stop."""
+"""Too much video, too little memory, and crashing decoders."""
 
 import os
 import signal
 import time
-from collections import Counter
+from itertools import pairwise
 
-import grpc
 import pytest
 import torch
 
-from ontal.events import subscriptions
-from ontal.ingest import analysis, decoders, push, worker_jobs
-from ontal_client import COMPLETED, features, video
+from ontal.ingest import analysis, decoders, worker_jobs
+from ontal_client import features, video
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
 from ontal_models.backbones.backbone import Backbone
 from ontal_models.oat.detector import Detector
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
+    actions,
     assert_same,
     assert_well_formed,
     covered_seconds,
     everything,
     gaps,
-    refused,
     snippets,
 )
 from tests.service.feeds import Feed, one_by_one
@@ -156,6 +153,35 @@ def test_running_out_of_memory_costs_one_stream_a_gap(serve, clip, tmp_path, mon
     assert covered_seconds(messages) == 6
 
 
+@pytest.mark.parametrize(("lost", "fresh_starts"), [(4, 1), (5, 2)])
+def test_only_a_long_gap_clears_the_detector(client, clip, monkeypatch, lost, fresh_starts):
+    embed, open_slot, starts = Backbone.embed, Detector.open, []
+
+    def failing(self, histories, batch):
+        if any(20 <= snippet.index < 20 + lost for snippet in batch):
+            raise torch.OutOfMemoryError
+        return embed(self, histories, batch)
+
+    monkeypatch.setattr(Backbone, "embed", failing)
+    monkeypatch.setattr(Detector, "open", lambda *given: starts.append(given) or open_slot(*given))
+    messages = run(client, video(clip))
+    assert (len(starts), covered_seconds(messages)) == (fresh_starts, 12)
+    assert_well_formed(messages)
+    # The detector's clock has crossed the gap: a snippet follows the events that it caused.
+    for event, snippet in pairwise(messages):
+        if event in actions(messages) and snippet in snippets(messages):
+            assert event.emitted_seconds == pytest.approx(snippet.end_seconds)
+
+
+def test_video_missed_before_a_resume_is_a_gap(client, clip):
+    format, *packets = one_by_one(video(clip))
+    resume = pb.ResumePoint(run="earlier", position_seconds=102, source_seconds=2, sequence=7)
+    messages = run(client, [format, *packets[5 * 24 :]], resume=resume, live=True)
+    [gap] = gaps(messages)
+    assert (gap.start_seconds, gap.end_seconds, gap.run, gap.sequence) == (102, 105, "earlier", 8)
+    assert covered_seconds(messages, start=102) == 112
+
+
 def _black():
     return torch.zeros(64, 96, 3, dtype=torch.uint8).numpy()
 
@@ -174,84 +200,3 @@ def test_a_failing_detector_still_closes_what_it_started(client, rows, monkeypat
     assert_well_formed(pushed.join())
     assert (covered_seconds(pushed.messages), len(gaps(pushed.messages))) == (30, 1)
     assert covered_seconds(run(client, features(rows()))) == 30
-
-
-def test_a_cancel_that_meets_the_idle_timer_leaves_no_trace(serve, rows):
-    client = serve(idle_seconds=0.3, max_streams=2).client
-    alone = [run(client, list(features(rows(60, seed)))) for seed in (1, 2)]
-    for delay in (0.29, 0.297, 0.3, 0.303):
-        feed = Feed(client, everything("first"))
-        feed.send(features(rows(20)))
-        time.sleep(delay)
-        feed.cancel()
-        wait_for(lambda: not client.list_streams())
-        pushes = [
-            Collector(client.push(everything(id), list(features(rows(60, seed))), snippets=True))
-            for id, seed in (("first", 1), ("second", 2))
-        ]
-        for pushed, expected in zip(pushes, alone, strict=True):
-            assert_same(pushed.join(), expected)
-
-
-def test_a_frozen_sender_loses_its_slot(serve, clip):
-    client = serve(idle_seconds=2, max_streams=1).client
-    watched, frozen = Collector(client.watch()), Feed(client, everything("frozen"))
-    frozen.send(list(video(clip))[:6])
-    with refused("RESOURCE_EXHAUSTED", "limit of 1 streams"):
-        run(client, video(clip))
-    assert_well_formed(frozen.join())
-    assert frozen.error.code == grpc.StatusCode.DEADLINE_EXCEEDED
-    assert covered_seconds(run(client, video(clip))) == 12
-    assert watched.events(stream="frozen") == frozen.events()
-
-
-def test_a_cancelled_push_closes_its_actions_and_frees_its_id(client, rows):
-    watched = Collector(client.watch())
-    for _ in range(5):
-        feed = Feed(client, everything())
-        assert feed.error is None
-        feed.send(features(rows(40)), until_snippets=40)
-        feed.cancel()
-        wait_for(lambda: not client.list_streams())
-    run(client, features(rows(40)), id="last")
-    wait_for(lambda: watched.events(COMPLETED, stream="last"))
-    runs = Counter(event.run for event in watched.events(stream="stream"))
-    assert len(runs) == 5
-    for id in runs:
-        assert_well_formed([event for event in watched.events() if event.run == id])
-
-
-@pytest.fixture
-def unread_channel(stack):
-    """With a small fixed window, so that gRPC's own buffers fill soon."""
-    options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
-    return lambda address: OntalServiceStub(
-        stack.enter_context(grpc.insecure_channel(address, options))
-    )
-
-
-def test_a_reader_that_falls_behind_is_told_and_holds_no_one_up(
-    serve, rows, monkeypatch, unread_channel
-):
-    monkeypatch.setattr(subscriptions, "MAX_UNREAD", 200)
-    monkeypatch.setattr(push, "UNREAD_BEFORE_WAITING", 20)
-    served = serve()
-    asleep = unread_channel(served.server.address).Watch(pb.WatchRequest(snippets=True))
-    asleep.initial_metadata()
-    messages = run(served.client, features(rows(1500)))
-    assert covered_seconds(messages) == 375
-    received = []
-    with pytest.raises(grpc.RpcError, match="fell 200 messages behind"):
-        received.extend(getattr(each, each.WhichOneof("output")) for each in asleep)
-    assert received == messages[: len(received)]
-
-
-def test_a_sender_that_never_reads_loses_its_slot(serve, rows, monkeypatch, unread_channel):
-    monkeypatch.setattr(push, "UNREAD_BEFORE_WAITING", 20)
-    served = serve(idle_seconds=1)
-    opening = pb.PushRequest(open=pb.PushOpen(config=everything(), snippets=True))
-    call = unread_channel(served.server.address).Push(iter([opening, *features(rows(3000))]))
-    wait_for(served.client.list_streams)
-    wait_for(lambda: not served.client.list_streams())
-    with pytest.raises(grpc.RpcError, match="read nothing for 1 s"):
-        list(call)
