@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 import torch
@@ -129,6 +127,21 @@ def test_a_handed_over_queue_gives_the_same_scores_and_no_event_twice(trained):
     assert spans(events) == near(BUSY[3:])
 
 
+def test_a_stream_restored_after_every_step_goes_on_exactly(trained):
+    features, options = features_showing(BUSY, 19), StreamOptions(threshold=0)
+    detector, events = Detector(trained, CPU), []
+    slot = detector.open(options)
+    for row in torch.from_numpy(features):
+        events += detector.step([slot], row[None])[0].detections
+        slot = detector.restore(options, detector.save(slot))
+    state = detector.save(slot)
+    assert events + detector.close(slot) == run(trained, features, options)
+    with pytest.raises(InputError, match="another model"):
+        Detector(tiny_model(FeatureRecipe(width=12)), CPU).restore(options, state)
+    with pytest.raises(InputError, match="damaged"):
+        detector.restore(options, state[:-9])
+
+
 def test_classes_and_thresholds_filter_events(trained):
     features = features_showing(BUSY, 24, seed=99)
     for options in (
@@ -169,10 +182,9 @@ def test_state_stays_bounded():
     torch.manual_seed(0)
     for row in 0.01 * torch.randn(1500, 6).cumsum(0):
         events += len(detector.step([slot], row[None])[0].detections)
-        tracker = detector._streams[slot].tracker
-        sizes.append(len(pickle.dumps([tracker._picker, tracker._activities])))
+        sizes.append(len(detector.save(slot)))
     assert events > 500
-    assert max(sizes[-500:]) < 1.5 * max(sizes[:200])
+    assert max(sizes[-500:]) < 1.3 * max(sizes[:200])
 
 
 def test_attention_is_a_distribution_over_the_window_for_each_anchor(trained):

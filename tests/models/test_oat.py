@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontal_models.oat.instances import Candidate, InstancePicker, whole_video_nms
+from ontal_models.oat.instances import Candidate, InstancePicker, PickerState, whole_video_nms
 from ontal_models.oat.network import OatNetwork, Observation
 from ontal_models.oat.proposals import Proposals, propose, suppress_overlaps
 from ontal_models.oat.shape import NetworkShape
@@ -86,7 +86,7 @@ def test_batched_nms_keeps_what_plain_nms_keeps(seed):
 
 
 def emissions(early, *steps):
-    picker = InstancePicker(0.5, early, memory=64)
+    picker = InstancePicker(0.5, early, 64, PickerState())
     return [
         picker.step([Candidate(0, *each) for each in step], now)
         for now, step in enumerate(steps, 10)

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ontal_models.cuda_graphs import BucketedGraphs
 from ontal_models.devices import Compute
+from ontal_models.oat.checkpoints import Checkpoint
 from ontal_models.oat.detections import Detection, Step, StreamOptions
-from ontal_models.oat.tracker import Tracker, class_thresholds
-from ontal_models.registry.model import Model
+from ontal_models.oat.tracker import Tracker, TrackerState, class_thresholds
+from ontal_models.registry.model import WEIGHTS_FILE, Model
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Detector:
     @torch.inference_mode()
     def __init__(self, model: Model, compute: Compute) -> None:
         self._manifest = manifest = model.manifest
+        self._weights = manifest.checksums.get(WEIGHTS_FILE, manifest.reference)
         self._device = device = compute.device
         self._standardise = deepcopy(model.standardise).to(device)
         self._head = deepcopy(model.head).to(device).eval()
@@ -52,25 +54,12 @@ class Detector:
         recent_features: Tensor | None = None,
     ) -> int:
         """Start a stream and return its slot. `recent_features` lie just before its start."""
-        manifest = self._manifest
-        tracker = Tracker(
-            manifest.classes,
-            manifest.network.window,
-            manifest.decoding,
-            manifest.recipe.stride_seconds,
-            class_thresholds(manifest.classes, manifest.threshold, options),
-            options.early,
-            start_seconds,
-        )
-        if not self._free:
-            self._grow()
-        slot = self._free.pop()
-        self._streams[slot] = stream = _Stream(tracker)
+        slot = self._claim(options, TrackerState(start_seconds))
         self._queues[slot] = self._blank
         self._histories[slot] = 0
         if recent_features is not None:
             recent = recent_features[-self._length :].to(self._features)
-            stream.snippets = len(recent)
+            self._streams[slot].snippets = len(recent)
             self._features[slot, : len(recent)] = recent
             self._queues[slot, : len(recent)] = self._head.project(self._standardise(recent))
         return slot
@@ -107,6 +96,37 @@ class Detector:
         snippets = self._streams[slot].snippets
         places = torch.arange(max(0, snippets - self._length), snippets, device=self._device)
         return self._features[slot, places % self._length]
+
+    def save(self, slot: int) -> bytes:
+        stream = self._streams[slot]
+        queue = self._queues[slot].roll(-stream.snippets, 0)
+        return Checkpoint(self._weights, stream.tracker.state, queue, self._histories[slot]).dump()
+
+    @torch.inference_mode()
+    def restore(self, options: StreamOptions, state: bytes) -> int:
+        """Go on exactly where `save` was called. Only `recent_features` starts afresh."""
+        checkpoint = Checkpoint.load(state, self._weights)
+        slot = self._claim(options, checkpoint.tracker)
+        self._queues[slot] = checkpoint.queue
+        self._histories[slot] = checkpoint.histories
+        return slot
+
+    def _claim(self, options: StreamOptions, state: TrackerState) -> int:
+        manifest = self._manifest
+        tracker = Tracker(
+            manifest.classes,
+            manifest.network.window,
+            manifest.decoding,
+            manifest.recipe.stride_seconds,
+            class_thresholds(manifest.classes, manifest.threshold, options),
+            options.early,
+            state,
+        )
+        if not self._free:
+            self._grow()
+        slot = self._free.pop()
+        self._streams[slot] = _Stream(tracker)
+        return slot
 
     def _run(
         self, slots: Sequence[int], features: Tensor, projected: Tensor

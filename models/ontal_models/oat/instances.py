@@ -4,6 +4,7 @@ Times here are in snippets from the start of the stream.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,13 @@ def whole_video_nms(candidates: Iterable[Candidate]) -> list[Candidate]:
     return kept
 
 
+@dataclass
+class PickerState:
+    held: list[Candidate] = field(default_factory=list)
+    recent: list[Candidate] = field(default_factory=list)  # already emitted
+    latest: list[Candidate] = field(default_factory=list)  # the last step's, for a flush
+
+
 class InstancePicker:
     """Early, this is the paper's rule: a gated proposal is out at once, unless one like it was.
 
@@ -64,46 +72,40 @@ class InstancePicker:
     action is held, and goes out when SuppressNet expects no better one, or no more come.
     """
 
-    def __init__(self, gate_threshold: float, early: bool, memory: int) -> None:
+    def __init__(self, gate_threshold: float, early: bool, memory: int, state: PickerState) -> None:
         self._gate_threshold = gate_threshold
         self._early = early
         self._memory = memory
-        self._held: list[Candidate] = []
-        self._recent: list[Candidate] = []
-        self._latest: list[Candidate] = []
-
-    @property
-    def waiting(self) -> list[Candidate]:
-        return self._held
+        self._state = state
 
     def step(self, candidates: list[Candidate], now: int) -> list[Candidate]:
-        self._recent = [each for each in self._recent if each.end > now - self._memory]
-        self._latest = candidates
+        self._state.recent = [each for each in self._state.recent if each.end > now - self._memory]
+        self._state.latest = candidates
         if self._early:
             return self._emit(each for each in candidates if each.gate > self._gate_threshold)
         ended = [each for each in candidates if each.end <= now and self._is_new(each)]
-        self._held = whole_video_nms(self._held + ended) if ended else self._held
+        self._state.held = whole_video_nms(self._state.held + ended) if ended else self._state.held
         due = [
             held
-            for held in self._held
+            for held in self._state.held
             if any(each.gate > self._gate_threshold and each.overlaps(held) for each in ended)
             or not any(each.overlaps(held) for each in candidates)
         ]
-        self._held = [held for held in self._held if held not in due]
+        self._state.held = [held for held in self._state.held if held not in due]
         return self._emit(sorted(due, key=lambda each: each.start))
 
     def flush(self) -> list[Candidate]:
-        remaining = whole_video_nms(self._held + self._latest)
-        self._held, self._latest = [], []
+        remaining = whole_video_nms(self._state.held + self._state.latest)
+        self._state.held, self._state.latest = [], []
         return self._emit(remaining)
 
     def _is_new(self, candidate: Candidate) -> bool:
-        return not any(candidate.repeats(earlier) for earlier in self._recent)
+        return not any(candidate.repeats(earlier) for earlier in self._state.recent)
 
     def _emit(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         emitted = []
         for candidate in candidates:
             if self._is_new(candidate):
-                self._recent.append(candidate)
+                self._state.recent.append(candidate)
                 emitted.append(candidate)
         return emitted

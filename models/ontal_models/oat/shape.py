@@ -15,7 +15,7 @@ class NetworkShape(BaseModel):
     # The paper projects a feature's two halves, appearance and flow, apart.
     projections: Literal[1, 2] = 1
     # Causal convolutions between the queue and the transformer, by dilation.
-    dilations: tuple[PositiveInt, ...] = Field((1, 2), max_length=8)
+    dilations: tuple[PositiveInt, ...] = Field((1, 2, 4, 8), max_length=8)
     # Each step scores this many of the newest snippets, the older ones with hindsight.
     hindsight: int = Field(4, ge=0)
     encoder_layers: int = Field(0, ge=0, le=24)

@@ -1,15 +1,14 @@
 """One stream's actions over time: when each starts, and whether it completes or is cancelled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import Detection, Step, StreamOptions
 from ontal_models.oat.head import Decoding
-from ontal_models.oat.instances import Candidate, InstancePicker, candidates_of
+from ontal_models.oat.instances import Candidate, InstancePicker, PickerState, candidates_of
 
 # A class is active from a snippet score of ACTIVE until PATIENCE snippets in a row under QUIET.
 ACTIVE = 0.5
@@ -28,9 +27,20 @@ class Activity:
     announced: Detection | None = None
 
 
-class Tracker:
-    """Plain Python, in snippets since `start_seconds`. Its state is bounded."""
+@dataclass
+class TrackerState:
+    """All that a tracker remembers, which is bounded. Times are snippets since `start_seconds`."""
 
+    start_seconds: float = 0.0
+    now: int = 0
+    actions: int = 0
+    activities: dict[int, Activity] = field(default_factory=dict)
+    # For each class, the first step at which it may become active again.
+    resting_until: dict[int, int] = field(default_factory=dict)
+    picker: PickerState = field(default_factory=PickerState)
+
+
+class Tracker:
     def __init__(
         self,
         classes: Sequence[str],
@@ -39,7 +49,7 @@ class Tracker:
         stride_seconds: float,
         thresholds: Sequence[float],
         early: bool = False,
-        start_seconds: float = 0.0,
+        state: TrackerState | None = None,
     ) -> None:
         self._classes = classes
         self._window = window
@@ -48,22 +58,19 @@ class Tracker:
         self._stride = stride_seconds
         self._thresholds = thresholds
         self._early = early
-        self._start_seconds = start_seconds
-        self._picker = InstancePicker(self._mode.gate_threshold or -1, early, memory=4 * window)
-        self._activities: dict[int, Activity] = {}
-        self._finished_until = [0.0] * len(classes)
-        self._numbers = count()
-        self._now = 0
+        self.state = state or TrackerState()
+        gate_threshold = self._mode.gate_threshold or -1
+        self._picker = InstancePicker(gate_threshold, early, 4 * window, self.state.picker)
 
     @property
     def idle(self) -> bool:
-        return not self._activities and not any(map(self._passes, self._picker.waiting))
+        return not self.state.activities and not any(map(self._passes, self.state.picker.held))
 
     def step(self, rows: np.ndarray, snippet_scores: np.ndarray) -> Step:
-        self._now += 1
-        seconds = self._seconds(self._now)
+        self.state.now += 1
+        seconds = self._seconds(self.state.now)
         scores = self._snippet_calibration(snippet_scores)
-        instances = self._picker.step(self.place(rows, self._now), self._now)
+        instances = self._picker.step(self.place(rows, self.state.now), self.state.now)
         detections = self._complete(instances, seconds)
         return Step(detections + self._follow(scores.tolist(), seconds), scores, seconds)
 
@@ -71,12 +78,12 @@ class Tracker:
         self, blank_steps: Sequence[np.ndarray], end_seconds: float | None
     ) -> list[Detection]:
         """Flush, given the rows for the blank snippets that follow the last real one."""
-        seconds = self._seconds(self._now) if end_seconds is None else end_seconds
+        seconds = self._seconds(self.state.now) if end_seconds is None else end_seconds
         instances = []
-        for now, rows in enumerate(blank_steps, self._now + 1):
+        for now, rows in enumerate(blank_steps, self.state.now + 1):
             instances += self._picker.step(self.place(rows, now), now)
         detections = self._complete(instances + self._picker.flush(), seconds, at_end=True)
-        for label in list(self._activities):
+        for label in list(self.state.activities):
             detections += self._abandon(label, seconds)
         return detections
 
@@ -85,7 +92,7 @@ class Tracker:
         placed = []
         for candidate in candidates_of(rows, now, self._early):
             start = max(candidate.start, 0)
-            activity = self._activities.get(candidate.label)
+            activity = self.state.activities.get(candidate.label)
             began_unseen = activity and activity.start < min(now - self._window, candidate.end)
             if activity and began_unseen and start < now - REACHES_EDGE * self._window:
                 start = activity.start
@@ -93,8 +100,12 @@ class Tracker:
                 placed.append(candidate._replace(start=start))
         return placed
 
+    def _next_number(self) -> int:
+        self.state.actions += 1
+        return self.state.actions - 1
+
     def _seconds(self, snippets: float) -> float:
-        return self._start_seconds + snippets * self._stride
+        return self.state.start_seconds + snippets * self._stride
 
     def _score(self, instance: Candidate) -> float:
         return float(self._mode.calibration(instance.score))
@@ -115,7 +126,7 @@ class Tracker:
                 continue
             announced = self._close_activity(instance, score)
             if score >= self._thresholds[label]:
-                number = announced.number if announced else next(self._numbers)
+                number = announced.number if announced else self._next_number()
                 truncated = at_end and end > seconds - self._stride
                 name = self._classes[label]
                 detections.append(
@@ -127,40 +138,42 @@ class Tracker:
 
     def _close_activity(self, instance: Candidate, score: float) -> Detection | None:
         """End the activity that this instance accounts for. Returns its `started`, if any."""
-        activity = self._activities.get(instance.label)
+        activity = self.state.activities.get(instance.label)
         if activity is None or instance.end <= activity.start:
             return None
         # A doubtful fragment must not end an action that is still going on.
         if score < ACTIVE and (
-            activity.last_heard >= self._now - 1 or instance.start >= activity.last_heard
+            activity.last_heard >= self.state.now - 1 or instance.start >= activity.last_heard
         ):
             return None
-        del self._activities[instance.label]
-        self._finished_until[instance.label] = max(instance.end, self._now)
+        del self.state.activities[instance.label]
+        # Scores fall a little after an action has ended.
+        self.state.resting_until[instance.label] = int(max(instance.end, self.state.now)) + 2
         return activity.announced
 
     def _follow(self, scores: list[float], seconds: float) -> list[Detection]:
         detections = []
         for label, score in enumerate(scores):
-            activity = self._activities.get(label)
+            activity = self.state.activities.get(label)
             if activity is None:
-                # Scores fall a little after an action has ended.
-                if score < ACTIVE or self._now <= self._finished_until[label] + (self._now > 1):
+                if score < ACTIVE or self.state.now < self.state.resting_until.get(label, 0):
                     continue
-                activity = self._activities[label] = Activity(self._now - 1, self._now)
+                activity = self.state.activities[label] = Activity(
+                    self.state.now - 1, self.state.now
+                )
             if score >= QUIET:
-                activity.last_heard = self._now
-            elif self._now - activity.last_heard >= PATIENCE:
+                activity.last_heard = self.state.now
+            elif self.state.now - activity.last_heard >= PATIENCE:
                 detections += self._abandon(label, seconds)
             if not activity.announced and score >= max(ACTIVE, self._thresholds[label]):
                 name, start = self._classes[label], self._seconds(activity.start)
-                number = next(self._numbers)
+                number = self._next_number()
                 activity.announced = Detection("started", number, name, score, start, None, seconds)
                 detections.append(activity.announced)
         return detections
 
     def _abandon(self, label: int, seconds: float) -> list[Detection]:
-        announced = self._activities.pop(label).announced
+        announced = self.state.activities.pop(label).announced
         return [_cancelled(announced, seconds)] if announced else []
 
 

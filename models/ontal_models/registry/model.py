@@ -14,7 +14,7 @@ from ontal_models.errors import InputError
 from ontal_models.oat.head import Head
 from ontal_models.oat.network import OatNetwork
 from ontal_models.registry.manifest import FORMAT_VERSION, Manifest
-from ontal_models.standardisation import MAX_DEVIATIONS, Standardise
+from ontal_models.standardisation import Standardise
 
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -27,7 +27,7 @@ class Model(nn.Module):
         super().__init__()
         self.manifest = manifest
         width, classes = manifest.recipe.width, len(manifest.classes)
-        self.standardise = Standardise(width, MAX_DEVIATIONS if manifest.standardised else 1e6)
+        self.standardise = Standardise(width, manifest.standardised)
         members = [OatNetwork(manifest.network, width, classes) for _ in range(manifest.members)]
         self.head = Head(members, manifest.decoding)
         self.teachers = nn.ModuleList()

@@ -47,10 +47,9 @@ def anchor_targets(shape: NetworkShape, segments: Tensor, now: Tensor, classes: 
 
 
 def fit_to_actions(shape: NetworkShape, lengths: np.ndarray) -> NetworkShape:
-    """A window that holds most actions whole, with anchors and convolutions to match."""
+    """A window that holds most actions whole, with anchors to match."""
     short, long = np.percentile(lengths, [5, 95])
     window = int(np.clip(2 ** np.ceil(np.log2(1.25 * long)), 16, 64))
     anchors = np.geomspace(np.clip(short, 2, window / 4), window, ANCHORS).round().astype(int)
-    dilations = [2**power for power in range(int(np.log2(window)) - 2)]
-    fitted = {"window": window, "anchors": sorted(set(anchors.tolist())), "dilations": dilations}
+    fitted = {"window": window, "anchors": sorted(set(anchors.tolist()))}
     return NetworkShape(**shape.model_dump() | fitted)

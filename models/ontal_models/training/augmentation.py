@@ -59,6 +59,9 @@ class Augmenter:
         channels = _mask((len(batch), 1, batch.shape[2]), self._dropout / 2, batch.device)
         return (batch * channels).mul_(self._masks[first : first + size].view(batch.shape))
 
+    def drop_projected(self, projected: Tensor) -> Tensor:
+        return torch.nn.functional.dropout(projected, self._dropout / 3)
+
 
 def _mask(shape: tuple[int, ...], share: float, device: torch.device) -> Tensor:
     return (torch.rand(shape, device=device) >= share) / (1 - share)

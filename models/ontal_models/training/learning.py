@@ -51,7 +51,7 @@ def train_student(
         features = tape.features.index_select(0, places.flatten()).unflatten(0, places.shape)
         with compute.autocast(compute.suits(features.shape[-1])):
             projected = network.project(augmenter.drop(features.to(device)))
-        contexts = network.convolutions(projected.float())
+        contexts = network.convolutions(augmenter.drop_projected(projected.float()))
         places = places[:, reach:]
 
         excerpts = torch.from_numpy(rng.integers(settings.excerpts, size=settings.steps))

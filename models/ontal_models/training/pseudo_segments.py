@@ -15,6 +15,8 @@ from ontal_models.training.examples import Example
 CELLS = 2  # to a snippet
 SWITCH_ODDS = 0.01 / CELLS
 MAX_LOGIT = 4.0
+# Overlap suffers less from a segment that is too long than from one that is too short.
+LEAN = 0.3
 CERTAIN = 30.0
 FINE = 4  # boundaries are read between cells, to this fraction of one
 
@@ -23,7 +25,7 @@ def with_pseudo_segments(
     example: Example, probabilities: np.ndarray, phase: float, trust: float
 ) -> Example:
     """`probabilities` [snippets, classes] are calibrated, and row i describes time i + `phase`."""
-    logits = logit(probabilities).clip(-MAX_LOGIT, MAX_LOGIT)
+    logits = (logit(probabilities) + LEAN).clip(-MAX_LOGIT, MAX_LOGIT)
     evidence = np.column_stack([upsample(each, CELLS, phase) for each in logits.T]) * trust / CELLS
     classes = np.arange(evidence.shape[1])
     # A point on the edge of two cells fixes both.

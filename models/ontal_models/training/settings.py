@@ -28,7 +28,7 @@ class Augmentation:
 @dataclass(frozen=True)
 class TeacherSettings:
     width: int | None = 64  # None is the feature's own, as in the paper
-    dilations: tuple[int, ...] = (2, 4, 8)
+    dilations: tuple[int, ...] = (1, 2, 4)
     dropout: float = 0.2
     optimiser: Optimiser = Optimiser(rate=5e-3)
     excerpt: int = 96  # snippets in each of a batch's 16 excerpts, at most
@@ -51,7 +51,7 @@ class TeacherSettings:
 @dataclass(frozen=True)
 class StudentSettings:
     shape: NetworkShape = NetworkShape(decoder_layers=1)
-    fit_to_actions: bool = True  # replace the shape's window, anchors and dilations
+    fit_to_actions: bool = True  # replace the shape's window and anchors
     dropout: float = 0.0
     optimiser: Optimiser = Optimiser(rate=5e-3)
     excerpts: int = 8  # in a batch

@@ -1,0 +1,44 @@
+"""One stream's detector state as bytes: safetensors, with the tracker's state as JSON inside."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ValidationError
+from torch import Tensor
+
+from ontal_models.errors import InputError
+from ontal_models.oat.tracker import TrackerState
+
+
+class _Facts(BaseModel):
+    format_version: Literal[1] = 1
+    weights: str
+    tracker: TrackerState
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: str  # identifies the model, since the queue holds its projections
+    tracker: TrackerState
+    queue: Tensor  # oldest first
+    histories: Tensor
+
+    def dump(self) -> bytes:
+        text = _Facts(weights=self.weights, tracker=self.tracker).model_dump_json()
+        facts = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+        tensors = {"facts": facts, "queue": self.queue.cpu(), "histories": self.histories.cpu()}
+        return safetensors.torch.save(tensors)
+
+    @classmethod
+    def load(cls, state: bytes, weights: str) -> Self:
+        try:
+            tensors = safetensors.torch.load(state)
+            facts = _Facts.model_validate_json(tensors["facts"].numpy().tobytes())
+            checkpoint = cls(facts.weights, facts.tracker, tensors["queue"], tensors["histories"])
+        except (safetensors.SafetensorError, KeyError, ValidationError):
+            raise InputError("The stream's checkpoint is damaged, or from a newer ontal.") from None
+        if checkpoint.weights != weights:
+            raise InputError("The stream's checkpoint was made with another model.")
+        return checkpoint
