@@ -15,7 +15,7 @@ def logit(probabilities: ArrayLike) -> np.ndarray:
 class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    slope: float = Field(1.0, gt=0, allow_inf_nan=False)
+    slope: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     offset: FiniteFloat = 0.0
 
     def __call__(self, scores: ArrayLike) -> np.ndarray:

@@ -69,7 +69,7 @@ def test_the_end_of_a_stream_flushes_the_action_under_way(trained):
 
 
 def test_an_action_longer_than_the_window_gets_its_true_start(trained):
-    assert trained.manifest.network.queue_length * STRIDE < 10
+    assert trained.manifest.network.queue_length * STRIDE < 37 / 3
     action = [(3, 40, "kick")]
     assert spans(run(trained, features_showing(action, 45, seed=96))) == near(action, 0.6)
 

@@ -12,9 +12,9 @@ from ontal_models.oat.network import CausalConvolution
 class TeacherShape(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    width: int = Field(64, ge=2, le=8192, multiple_of=2)
+    width: int = Field(default=64, ge=2, le=8192, multiple_of=2)
     # The paper's embedder sees three snippets. Each dilation widens that on both sides.
-    dilations: tuple[PositiveInt, ...] = Field((), max_length=8)
+    dilations: tuple[PositiveInt, ...] = Field(default=(), max_length=8)
 
     @property
     def reach(self) -> int:

@@ -1,7 +1,10 @@
 """Detection in archives, where the whole recording is at hand."""
 
+from typing import cast
+
 import numpy as np
 
+from ontal_models.aapl.network import TeacherNetwork
 from ontal_models.aapl.teacher import score_recording
 from ontal_models.oat.detections import Detection, StreamOptions
 from ontal_models.oat.instances import Candidate, whole_video_nms
@@ -17,7 +20,8 @@ def detect_offline(
     manifest = model.manifest
     thresholds = class_thresholds(manifest.classes, manifest.threshold, options)
     if manifest.teacher:
-        scores = score_recording(model.teachers, model.standardise, features).mean(0)
+        teachers = cast(list[TeacherNetwork], list(model.teachers))
+        scores = score_recording(teachers, model.standardise, features).mean(0)
         instances = manifest.teacher.instances(scores)
     else:
         instances = best_proposals(model, features)

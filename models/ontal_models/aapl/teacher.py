@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
-from torch import nn
 
 from ontal_models.aapl.instances import generate_instances
 from ontal_models.aapl.network import TeacherNetwork, TeacherShape
@@ -22,8 +21,8 @@ class TeacherFacts(BaseModel):
     network: TeacherShape
     members: int = Field(ge=1, le=16)
     # Where in their snippets the labelled points lay, on average: the time that a score describes.
-    phase: float = Field(0.5, ge=0, le=1)
-    min_video_score: float = Field(0.0, ge=0, le=1)
+    phase: float = Field(default=0.5, ge=0, le=1)
+    min_video_score: float = Field(default=0.0, ge=0, le=1)
     snippet_calibration: Calibration = Calibration()
     instance_calibration: Calibration = Calibration()
 
@@ -42,12 +41,12 @@ def with_context(features: np.ndarray, first: int, last: int, reach: int) -> np.
 
 @torch.no_grad()
 def score_recording(
-    members: Sequence[TeacherNetwork] | nn.ModuleList,
+    members: Sequence[TeacherNetwork],
     standardise: Standardise,
     features: np.ndarray,
 ) -> np.ndarray:
     """Each member's P: [members, snippets, classes]."""
-    reach = members[0].shape.reach  # type: ignore[union-attr]
+    reach = members[0].shape.reach
     parts = []
     for first in range(0, len(features), SNIPPETS_AT_ONCE):
         last = min(first + SNIPPETS_AT_ONCE, len(features))

@@ -22,12 +22,12 @@ class FeatureRecipe(BaseModel):
     backbone: str | None = None
     # The hub commit, or the SHA-256 of a folder's files.
     revision: str | None = None
-    stride_seconds: float = Field(DEFAULT_STRIDE_SECONDS, gt=0, allow_inf_nan=False)
+    stride_seconds: float = Field(default=DEFAULT_STRIDE_SECONDS, gt=0, allow_inf_nan=False)
     width: int = Field(ge=1, le=MAX_WIDTH)
     # A snippet's clip is the newest `clip_frames` pictures, each squeezed to a square.
-    clip_frames: int = Field(1, ge=1, le=64)
-    frames_per_stride: int = Field(1, ge=1, le=1024)
-    image_size: int = Field(224, ge=8, le=1024)
+    clip_frames: int = Field(default=1, ge=1, le=64)
+    frames_per_stride: int = Field(default=1, ge=1, le=1024)
+    image_size: int = Field(default=224, ge=8, le=1024)
 
     def require_backbone(self) -> str:
         if self.backbone is None:

@@ -21,7 +21,7 @@ class ModeSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # None if the model has no SuppressNet for this mode, so that the first proposal wins.
-    gate_threshold: float | None = Field(0.5, ge=0, le=1)
+    gate_threshold: float | None = Field(default=0.5, ge=0, le=1)
     calibration: Calibration = Calibration()
 
 
@@ -31,9 +31,9 @@ class Decoding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     refine_boundaries: bool = True
-    proposal_floor: float = Field(0.02, ge=0, le=1)
-    history: int = Field(8, ge=2, le=1024)
-    gate_width: int = Field(32, ge=1, le=4096)
+    proposal_floor: float = Field(default=0.02, ge=0, le=1)
+    history: int = Field(default=8, ge=2, le=1024)
+    gate_width: int = Field(default=32, ge=1, le=4096)
     completion: ModeSettings = ModeSettings()
     early: ModeSettings = ModeSettings()
     snippet_calibration: Calibration = Calibration()

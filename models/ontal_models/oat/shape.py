@@ -8,25 +8,27 @@ class NetworkShape(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    window: int = Field(64, ge=2, le=1024)
-    anchors: tuple[PositiveInt, ...] = Field((4, 8, 16, 32, 48, 64), min_length=1, max_length=32)
-    width: int = Field(64, ge=2, le=4096, multiple_of=2)
-    feed_forward: int = Field(128, ge=1, le=16384)
+    window: int = Field(default=64, ge=2, le=1024)
+    anchors: tuple[PositiveInt, ...] = Field(
+        default=(4, 8, 16, 32, 48, 64), min_length=1, max_length=32
+    )
+    width: int = Field(default=64, ge=2, le=4096, multiple_of=2)
+    feed_forward: int = Field(default=128, ge=1, le=16384)
     # The paper projects a feature's two halves, appearance and flow, apart.
     projections: Literal[1, 2] = 1
     # Causal convolutions between the queue and the transformer, by dilation.
-    dilations: tuple[PositiveInt, ...] = Field((1, 2, 4, 8), max_length=8)
+    dilations: tuple[PositiveInt, ...] = Field(default=(1, 2, 4, 8), max_length=8)
     # Each step scores this many of the newest snippets, the older ones with hindsight.
-    hindsight: int = Field(4, ge=0)
-    encoder_layers: int = Field(0, ge=0, le=24)
+    hindsight: int = Field(default=4, ge=0)
+    encoder_layers: int = Field(default=0, ge=0, le=24)
     encoder_heads: PositiveInt = 4
-    decoder_layers: int = Field(2, ge=1, le=24)
+    decoder_layers: int = Field(default=2, ge=1, le=24)
     decoder_heads: PositiveInt = 4
     norm_first: bool = True
     # Sigmoid lets two classes share an anchor. Softmax has a last logit for background.
     class_activation: Literal["sigmoid", "softmax"] = "sigmoid"
     # How far the network's "now" lies before the time at which its newest snippet is complete.
-    lag: int = Field(0, ge=0, le=1)
+    lag: int = Field(default=0, ge=0, le=1)
 
     @property
     def queue_length(self) -> int:

@@ -50,7 +50,7 @@ class Manifest(BaseModel):
 
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
-    version: int = Field(0, ge=0)  # 0 until it is published
+    version: int = Field(default=0, ge=0)  # 0 until it is published
     created: datetime | None = None
     classes: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
     recipe: FeatureRecipe
@@ -58,9 +58,9 @@ class Manifest(BaseModel):
     # False for imported networks, which take their features as they come.
     standardised: bool = True
     network: NetworkShape
-    members: int = Field(1, ge=1, le=16)
+    members: int = Field(default=1, ge=1, le=16)
     decoding: Decoding = Decoding()
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(default=0.5, ge=0, le=1)
     teacher: TeacherFacts | None = None
     validation: Validation | None = None
     checksums: dict[str, str] = {}  # SHA-256, by file name

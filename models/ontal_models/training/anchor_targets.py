@@ -52,4 +52,4 @@ def fit_to_actions(shape: NetworkShape, lengths: np.ndarray) -> NetworkShape:
     window = int(np.clip(2 ** np.ceil(np.log2(1.25 * long)), 16, 64))
     anchors = np.geomspace(np.clip(short, 2, window / 4), window, ANCHORS).round().astype(int)
     fitted = {"window": window, "anchors": sorted(set(anchors.tolist()))}
-    return NetworkShape(**shape.model_dump() | fitted)
+    return NetworkShape.model_validate(shape.model_dump() | fitted)

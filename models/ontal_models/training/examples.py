@@ -109,7 +109,7 @@ def make_examples(
     def in_snippets(seconds: float) -> float:
         return round(seconds / stride, 6)  # 0.6 / 0.2 must not fall short of 3
 
-    points, segments, ignored = defaultdict(list), defaultdict(list), defaultdict(list)
+    points, segments, ignored = (defaultdict[str, list[tuple[float, ...]]](list) for _ in range(3))
     for point in labels.points:
         points[point.video_id].append((in_snippets(point.seconds), index[point.label]))
     for spans, by_video in ((labels.segments, segments), (labels.ignored, ignored)):

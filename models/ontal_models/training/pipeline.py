@@ -64,7 +64,8 @@ def train_model(
     shape = _student_shape(without(folds, None), settings)
     student = settings.student
 
-    members, held_out = [], []
+    members: list[OatNetwork] = []
+    held_out = []
     rounds: list[int | None] = [*range(len(folds))] + ([] if student.ensemble else [None])
     for count, index in enumerate(rounds):
         examples = without(folds, index)
