@@ -27,6 +27,18 @@ class NotReady(InputError):
     """The request is sound, but the server's state must be mended first."""
 
 
+class StoreDown(InputError):
+    """The store cannot be reached or written. Trying again later is right."""
+
+
+class CursorExpired(InputError):
+    """Events after the cursor are no longer kept."""
+
+
+class LeaseLost(InputError):
+    """Another holder has taken over, so nothing more may be written."""
+
+
 class CamerasInUse(NotReady):
     pass
 

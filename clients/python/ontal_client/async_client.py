@@ -58,7 +58,7 @@ class AsyncClient:
         self, streams: Sequence[str] = (), *, snippets: bool = False
     ) -> "AsyncSubscription":
         """Follow some streams, or all. No event after this call returns is missed."""
-        request = pb.WatchRequest(streams=streams, snippets=snippets)
+        request = pb.WatchRequest(filter=pb.EventFilter(streams=streams), snippets=snippets)
         call = self._stub.Watch(request, metadata=self._metadata)
         if SUBSCRIBED not in await call.initial_metadata():
             raise OntalError(await call.code(), await call.details())

@@ -52,7 +52,7 @@ class Client:
 
     def watch(self, streams: Sequence[str] = (), *, snippets: bool = False) -> "Subscription":
         """Follow some streams, or all. No event after this call returns is missed."""
-        request = pb.WatchRequest(streams=streams, snippets=snippets)
+        request = pb.WatchRequest(filter=pb.EventFilter(streams=streams), snippets=snippets)
         call = self._stub.Watch(request, metadata=self._metadata)
         if SUBSCRIBED not in dict(call.initial_metadata() or ()):
             raise OntalError(call.code(), call.details())

@@ -1,1 +1,1 @@
-"""Turns what the engine finds into events, and hands them to readers."""
+"""Turns what the engine finds into events, stores them, and hands them to readers."""

@@ -68,7 +68,7 @@ class Servicer(OntalServiceServicer):
     async def Watch(self, request: pb.WatchRequest, context: Context) -> None:  # type: ignore[override]
         subscriptions = self._streams.pipeline.subscriptions
         async with _status_codes(context):
-            with subscriptions.subscribe(request.streams, request.snippets) as subscriber:
+            with subscriptions.subscribe(request.filter.streams, request.snippets) as subscriber:
                 await context.send_initial_metadata([(SUBSCRIBED, "true")])
                 async for message in subscriber.unread:
                     if isinstance(message, pb.Event):

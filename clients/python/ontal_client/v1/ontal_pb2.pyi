@@ -225,19 +225,23 @@ class PushOpen(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     SNIPPETS_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
+    WILL_RESUME_FIELD_NUMBER: _builtins.int
     live: _builtins.bool
     """A live stream is never slowed down, and skips video under overload. A file is the reverse."""
     snippets: _builtins.bool
     """Asks for a Snippet after each step of the detector."""
+    will_resume: _builtins.bool
+    """The sender will resume if the call breaks. Open actions then wait for it instead of being
+    closed, and the server acknowledges each checkpoint.
+    """
     @_builtins.property
     def config(self) -> Global___StreamConfig:
         """The stream and what to look for in it."""
 
     @_builtins.property
     def resume(self) -> Global___ResumePoint:
-        """Continues an earlier run. Absent starts a new run at time zero. Video is placed by its
-        timestamps: frames from before the point only prime the decoder, and a start after it gives
-        a gap. Features must start at the point.
+        """Continues an earlier run. Absent starts a new run at time zero. The server first sends the
+        events after the point's cursor, and goes on from its own checkpoint, which PushOpened gives.
         """
 
     def __init__(
@@ -247,10 +251,11 @@ class PushOpen(_message.Message):
         live: _builtins.bool = ...,
         snippets: _builtins.bool = ...,
         resume: Global___ResumePoint | None = ...,
+        will_resume: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "live", b"live", "resume", b"resume", "snippets", b"snippets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "live", b"live", "resume", b"resume", "snippets", b"snippets", "will_resume", b"will_resume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -266,14 +271,22 @@ class ResumePoint(_message.Message):
     POSITION_SECONDS_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     SOURCE_SECONDS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LEAD_SECONDS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run's id."""
     position_seconds: _builtins.float
-    """Everything before this time has been analysed or reported as a gap."""
+    """Everything before this time has been analysed or reported as a gap. Features go on from here."""
     sequence: _builtins.int
     """The sequence number of the run's latest event."""
     source_seconds: _builtins.float
     """The source's own clock at that position. Absent for features."""
+    cursor: _builtins.str
+    """The sender has had every event of the run up to this place in the log."""
+    lead_seconds: _builtins.float
+    """Send video again from a keyframe at least this long before `source_seconds`. It is placed by
+    its timestamps: earlier frames only fill the first clip, and a later start gives a gap.
+    """
     def __init__(
         self,
         *,
@@ -281,10 +294,12 @@ class ResumePoint(_message.Message):
         position_seconds: _builtins.float = ...,
         sequence: _builtins.int = ...,
         source_seconds: _builtins.float | None = ...,
+        cursor: _builtins.str = ...,
+        lead_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_source_seconds", b"_source_seconds", "source_seconds", b"source_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_source_seconds", b"_source_seconds", "position_seconds", b"position_seconds", "run", b"run", "sequence", b"sequence", "source_seconds", b"source_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_source_seconds", b"_source_seconds", "cursor", b"cursor", "lead_seconds", b"lead_seconds", "position_seconds", b"position_seconds", "run", b"run", "sequence", b"sequence", "source_seconds", b"source_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__source_seconds: _TypeAlias = _typing.Literal["source_seconds"]  # noqa: Y015
     _WhichOneofArgType__source_seconds: _TypeAlias = _typing.Literal["_source_seconds", b"_source_seconds"]  # noqa: Y015
@@ -563,7 +578,9 @@ class PushResponse(_message.Message):
 
     @_builtins.property
     def resume(self) -> Global___ResumePoint:
-        """The server is stopping. Open actions have been closed, and UNAVAILABLE follows."""
+        """The run is stored up to here. Sent for each checkpoint with `will_resume`, and always
+        before the UNAVAILABLE of a server that is stopping.
+        """
 
     def __init__(
         self,
@@ -591,21 +608,27 @@ class PushOpened(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The id of this run of the stream."""
     @_builtins.property
     def model(self) -> Global___Model:
         """The model that the run starts with."""
 
+    @_builtins.property
+    def resume(self) -> Global___ResumePoint:
+        """Where the input must go on from."""
+
     def __init__(
         self,
         *,
         run: _builtins.str = ...,
         model: Global___Model | None = ...,
+        resume: Global___ResumePoint | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "resume", b"resume", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -674,6 +697,8 @@ class Event(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    STORE_TIME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Shared by a STARTED event and the event that closes it; otherwise unique."""
     stream: _builtins.str
@@ -704,6 +729,8 @@ class Event(_message.Message):
     """A gap, a change of model or the stream's end cut the instance short."""
     reason: _builtins.str
     """Why there is a gap, or why the camera is offline."""
+    cursor: _builtins.str
+    """The event's place in the log. Reading from this cursor gives the events after it."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """The start by the server's clock. A file counts from the moment that its push opened."""
@@ -711,6 +738,10 @@ class Event(_message.Message):
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """The end by the server's clock."""
+
+    @_builtins.property
+    def store_time(self) -> _timestamp_pb2.Timestamp:
+        """When the event was stored."""
 
     def __init__(
         self,
@@ -732,10 +763,12 @@ class Event(_message.Message):
         model: _builtins.str = ...,
         truncated: _builtins.bool = ...,
         reason: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        store_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_time", b"start_time", "store_time", b"store_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "emitted_seconds", b"emitted_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "id", b"id", "kind", b"kind", "label", b"label", "model", b"model", "reason", b"reason", "run", b"run", "score", b"score", "sequence", b"sequence", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_seconds", b"start_seconds", "start_time", b"start_time", "stream", b"stream", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "cursor", b"cursor", "emitted_seconds", b"emitted_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "id", b"id", "kind", b"kind", "label", b"label", "model", b"model", "reason", b"reason", "run", b"run", "score", b"score", "sequence", b"sequence", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_seconds", b"start_seconds", "start_time", b"start_time", "store_time", b"store_time", "stream", b"stream", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end_seconds: _TypeAlias = _typing.Literal["end_seconds"]  # noqa: Y015
     _WhichOneofArgType__end_seconds: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds"]  # noqa: Y015
@@ -833,28 +866,90 @@ class Snippet(_message.Message):
 Global___Snippet: _TypeAlias = Snippet  # noqa: Y015
 
 @_typing.final
-class WatchRequest(_message.Message):
-    """Chooses what to follow."""
+class EventFilter(_message.Message):
+    """Chooses events. They must meet every condition, and an empty one lets all through."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     STREAMS_FIELD_NUMBER: _builtins.int
-    SNIPPETS_FIELD_NUMBER: _builtins.int
-    snippets: _builtins.bool
-    """Asks for a Snippet after each step of the detector."""
+    CLASSES_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    min_score: _builtins.float
+    """The lowest score of an event that has a class."""
     @_builtins.property
     def streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The ids of the streams to follow, which need not exist yet. Empty follows all."""
+        """The ids of streams, which need not exist yet."""
+
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Classes. Gaps and other events without a class pass, unless `kinds` leaves them out."""
+
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[Global___EventKind.ValueType]:
+        """Kinds of event."""
+
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """Events stored at or after this time."""
+
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """Events stored before this time."""
 
     def __init__(
         self,
         *,
         streams: _abc.Iterable[_builtins.str] | None = ...,
-        snippets: _builtins.bool = ...,
+        classes: _abc.Iterable[_builtins.str] | None = ...,
+        kinds: _abc.Iterable[Global___EventKind.ValueType] | None = ...,
+        min_score: _builtins.float = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["snippets", b"snippets", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "kinds", b"kinds", "min_score", b"min_score", "since", b"since", "streams", b"streams", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EventFilter: _TypeAlias = EventFilter  # noqa: Y015
+
+@_typing.final
+class WatchRequest(_message.Message):
+    """Chooses what to follow. With no cursor, `from_start` or `filter.since`, it begins now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    SNIPPETS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    FROM_START_FIELD_NUMBER: _builtins.int
+    snippets: _builtins.bool
+    """Asks for a Snippet after each step of the detector. Snippets are not stored, so such a call
+    begins now, sees only this server's streams, and gets RESOURCE_EXHAUSTED if it falls behind.
+    """
+    cursor: _builtins.str
+    """Begin after this place in the log."""
+    from_start: _builtins.bool
+    """Without a cursor, begin with the oldest event that is kept."""
+    @_builtins.property
+    def filter(self) -> Global___EventFilter:
+        """Which events to send. The call ends when `until` has passed."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___EventFilter | None = ...,
+        snippets: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
+        from_start: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "filter", b"filter", "from_start", b"from_start", "snippets", b"snippets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -868,6 +963,9 @@ class WatchResponse(_message.Message):
 
     EVENT_FIELD_NUMBER: _builtins.int
     SNIPPET_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    """The log has been read up to here. It keeps the cursor of a rare filter from expiring."""
     @_builtins.property
     def event(self) -> Global___Event:
         """Something happened in a stream."""
@@ -881,16 +979,81 @@ class WatchResponse(_message.Message):
         *,
         event: Global___Event | None = ...,
         snippet: Global___Snippet | None = ...,
+        cursor: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "output", b"output", "snippet", b"snippet"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "event", b"event", "output", b"output", "snippet", b"snippet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "output", b"output", "snippet", b"snippet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "event", b"event", "output", b"output", "snippet", b"snippet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["event", "snippet"]  # noqa: Y015
+    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["event", "snippet", "cursor"]  # noqa: Y015
     _WhichOneofArgType_output: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_output) -> _WhichOneofReturnType_output | None: ...
 
 Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class ListEventsRequest(_message.Message):
+    """Asks for a page of events."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most 1000; 0 means 100."""
+    cursor: _builtins.str
+    """Begin after this place in the log. Empty begins with the oldest event that is kept."""
+    @_builtins.property
+    def filter(self) -> Global___EventFilter:
+        """Which events to return."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___EventFilter | None = ...,
+        page_size: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "filter", b"filter", "page_size", b"page_size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventsRequest: _TypeAlias = ListEventsRequest  # noqa: Y015
+
+@_typing.final
+class ListEventsResponse(_message.Message):
+    """A page of events."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    HAS_MORE_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    """Where the next page, or a Watch, begins."""
+    has_more: _builtins.bool
+    """The page stopped before the end of the log."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
+        """Oldest first. A page searches a bounded part of the log, so any page may be short or empty."""
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___Event] | None = ...,
+        cursor: _builtins.str = ...,
+        has_more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "events", b"events", "has_more", b"has_more"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventsResponse: _TypeAlias = ListEventsResponse  # noqa: Y015
 
 @_typing.final
 class Stream(_message.Message):
@@ -910,6 +1073,7 @@ class Stream(_message.Message):
     ANALYSED_SECONDS_FIELD_NUMBER: _builtins.int
     GAP_SECONDS_FIELD_NUMBER: _builtins.int
     RECONNECTS_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """The camera's address without its password and query. Empty for a push."""
     state: Global___StreamState.ValueType
@@ -930,6 +1094,8 @@ class Stream(_message.Message):
     """The stream time inside gaps over the same period."""
     reconnects: _builtins.int
     """The attempts to reach the camera after the first."""
+    worker: _builtins.str
+    """The server that analyses it. Empty while a camera waits for one."""
     @_builtins.property
     def config(self) -> Global___StreamConfig:
         """What was asked for."""
@@ -953,10 +1119,11 @@ class Stream(_message.Message):
         analysed_seconds: _builtins.float = ...,
         gap_seconds: _builtins.float = ...,
         reconnects: _builtins.int = ...,
+        worker: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "lag", b"lag"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["analysed_seconds", b"analysed_seconds", "config", b"config", "decoder", b"decoder", "gap_seconds", b"gap_seconds", "lag", b"lag", "last_error", b"last_error", "model", b"model", "position_seconds", b"position_seconds", "reconnects", b"reconnects", "run", b"run", "state", b"state", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["analysed_seconds", b"analysed_seconds", "config", b"config", "decoder", b"decoder", "gap_seconds", b"gap_seconds", "lag", b"lag", "last_error", b"last_error", "model", b"model", "position_seconds", b"position_seconds", "reconnects", b"reconnects", "run", b"run", "state", b"state", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

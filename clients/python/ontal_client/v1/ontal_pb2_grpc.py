@@ -48,6 +48,11 @@ class OntalServiceStub:
                 request_serializer=ontal__client_dot_v1_dot_ontal__pb2.WatchRequest.SerializeToString,
                 response_deserializer=ontal__client_dot_v1_dot_ontal__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.ListEvents = channel.unary_unary(
+                '/ontal.v1.OntalService/ListEvents',
+                request_serializer=ontal__client_dot_v1_dot_ontal__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=ontal__client_dot_v1_dot_ontal__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
         self.AddStream = channel.unary_unary(
                 '/ontal.v1.OntalService/AddStream',
                 request_serializer=ontal__client_dot_v1_dot_ontal__pb2.AddStreamRequest.SerializeToString,
@@ -85,8 +90,15 @@ class OntalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
-        A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
+        """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
+        the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEvents(self, request, context):
+        """Reads a page of the event log, oldest first. Needs the read role.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -132,6 +144,11 @@ def add_OntalServiceServicer_to_server(servicer, server):
                     servicer.Watch,
                     request_deserializer=ontal__client_dot_v1_dot_ontal__pb2.WatchRequest.FromString,
                     response_serializer=ontal__client_dot_v1_dot_ontal__pb2.WatchResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=ontal__client_dot_v1_dot_ontal__pb2.ListEventsRequest.FromString,
+                    response_serializer=ontal__client_dot_v1_dot_ontal__pb2.ListEventsResponse.SerializeToString,
             ),
             'AddStream': grpc.unary_unary_rpc_method_handler(
                     servicer.AddStream,
@@ -212,6 +229,33 @@ class OntalService:
             '/ontal.v1.OntalService/Watch',
             ontal__client_dot_v1_dot_ontal__pb2.WatchRequest.SerializeToString,
             ontal__client_dot_v1_dot_ontal__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ontal.v1.OntalService/ListEvents',
+            ontal__client_dot_v1_dot_ontal__pb2.ListEventsRequest.SerializeToString,
+            ontal__client_dot_v1_dot_ontal__pb2.ListEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

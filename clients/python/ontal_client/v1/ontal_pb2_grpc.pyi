@@ -40,9 +40,11 @@ class OntalServiceStub:
     Push: _grpc.StreamStreamMultiCallable[_ontal_pb2.PushRequest, _ontal_pb2.PushResponse]
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _grpc.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]
-    """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
-    A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
+    """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
+    the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
     """
+    ListEvents: _grpc.UnaryUnaryMultiCallable[_ontal_pb2.ListEventsRequest, _ontal_pb2.ListEventsResponse]
+    """Reads a page of the event log, oldest first. Needs the read role."""
     AddStream: _grpc.UnaryUnaryMultiCallable[_ontal_pb2.AddStreamRequest, _ontal_pb2.AddStreamResponse]
     """Adds a camera that the server pulls, also after a restart. Needs the admin role."""
     GetStream: _grpc.UnaryUnaryMultiCallable[_ontal_pb2.GetStreamRequest, _ontal_pb2.GetStreamResponse]
@@ -64,9 +66,11 @@ class OntalServiceAsyncStub(OntalServiceStub):
     Push: _aio.StreamStreamMultiCallable[_ontal_pb2.PushRequest, _ontal_pb2.PushResponse]  # type: ignore[assignment]
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _aio.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]  # type: ignore[assignment]
-    """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
-    A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
+    """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
+    the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
     """
+    ListEvents: _aio.UnaryUnaryMultiCallable[_ontal_pb2.ListEventsRequest, _ontal_pb2.ListEventsResponse]  # type: ignore[assignment]
+    """Reads a page of the event log, oldest first. Needs the read role."""
     AddStream: _aio.UnaryUnaryMultiCallable[_ontal_pb2.AddStreamRequest, _ontal_pb2.AddStreamResponse]  # type: ignore[assignment]
     """Adds a camera that the server pulls, also after a restart. Needs the admin role."""
     GetStream: _aio.UnaryUnaryMultiCallable[_ontal_pb2.GetStreamRequest, _ontal_pb2.GetStreamResponse]  # type: ignore[assignment]
@@ -97,9 +101,17 @@ class OntalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ontal_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_ontal_pb2.WatchResponse], _abc.AsyncIterator[_ontal_pb2.WatchResponse]]:
-        """Follows events from now on. The header "ontal-subscribed" confirms the subscription.
-        A reader that falls too far behind is ended with RESOURCE_EXHAUSTED. Needs the read role.
+        """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
+        the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
         """
+
+    @_abc_1.abstractmethod
+    def ListEvents(
+        self,
+        request: _ontal_pb2.ListEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ontal_pb2.ListEventsResponse, _abc.Awaitable[_ontal_pb2.ListEventsResponse]]:
+        """Reads a page of the event log, oldest first. Needs the read role."""
 
     @_abc_1.abstractmethod
     def AddStream(

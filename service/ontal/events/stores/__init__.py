@@ -1,0 +1,1 @@
+"""Where events, checkpoints, leases and cameras are kept: SQLite or Redis."""

@@ -1,0 +1,29 @@
+"""Opens the store that a setting names."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ontal.events.stores.interface import Store
+from ontal.events.stores.sqlite import SqliteStore
+from ontal_models.errors import InputError
+
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
+
+
+@asynccontextmanager
+async def open_store(url: str | None) -> AsyncIterator[Store]:
+    """A Redis URL, or a SQLite file as a path or sqlite:///PATH. None keeps all in memory."""
+    store: Store
+    if url and url.startswith(REDIS_SCHEMES):
+        from ontal.events.stores.redis import RedisStore
+
+        store = await RedisStore.connect(url)
+    elif url and "://" in (url := url.removeprefix("sqlite://")):
+        raise InputError("A store is a redis://, rediss:// or unix:// URL, or a SQLite file.")
+    else:
+        store = SqliteStore(Path(url).expanduser() if url else None)
+    try:
+        yield store
+    finally:
+        await store.close()
