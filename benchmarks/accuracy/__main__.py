@@ -12,7 +12,7 @@ from statistics import fmean
 
 from benchmarks.accuracy.data_sets import DATA_SETS
 from benchmarks.accuracy.runs import Run, figures_of
-from benchmarks.accuracy.variants import VARIANTS
+from benchmarks.accuracy.variants import OWN_FEATURES, VARIANTS
 
 TABLES = {
     "Online": ["map", "map_joined", "delay_strides", "training_cpu_seconds"],
@@ -54,8 +54,9 @@ def main() -> None:
         ]
         _print_table(title, ["set", "from", "labels", *columns], rows)
     if options.ablation_seeds:
+        ablated = {key[:2]: seeds for key, seeds in results.items()}
         rows = [
-            [name, *(_mean(seeds, "map") for key, seeds in results.items() if key[0] == name)]
+            [name, *(_mean(ablated.get((name, each), []), "map") for each in options.sets)]
             for name in VARIANTS
         ]
         _print_table("Ablation", ["change", *options.sets], rows)
@@ -71,10 +72,12 @@ def _runs(options: argparse.Namespace) -> list[Run]:
         for seed in range(options.seeds)
     ]
     return tables + [
-        Run(each.name, "features", f"points-{each.interval_seconds}s.csv", seed, variant)
+        Run(each.name, source, f"points-{each.interval_seconds}s.csv", seed, variant)
         for seed in range(options.ablation_seeds)
         for each in sets
         for variant in VARIANTS
+        if (source := "videos" if variant == OWN_FEATURES else "features") == "features"
+        or each.has_videos
     ]
 
 

@@ -1,6 +1,7 @@
 """The labelled sets, and their test recordings joined into one stream."""
 
 import hashlib
+import os
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -76,7 +77,7 @@ def join(
 
 
 def _join_videos(paths: dict[str, Path], starts: dict[str, float], joined: Path) -> None:
-    draft = joined.with_suffix(".draft.mp4")
+    draft = joined.with_suffix(f".{os.getpid()}.mp4")
     with av.open(str(draft), "w") as output:
         track = output.add_stream("libx264", 30, {"qp": "8", "preset": "veryfast", "bf": "0"})
         track.width, track.height = 320, 240

@@ -71,4 +71,9 @@ def _held_out_map(trained: Trained, job: Job) -> float:
     seen = [each.example for each in trained.held_out if each.example]
     parts = [whole[e.name.split("/")[0]].part(e.first, e.first + e.length) for e in seen]
     predictions = predictions_of(trained.model.head, trained.held_out, classes, stride)
+    ends = {e.name: e.recording.duration_seconds - e.first * stride for e in parts}
+    # The last snippet of a video may reach past its end, where the server would cut.
+    predictions = [
+        replace(p, end_seconds=min(p.end_seconds, ends[p.video_id])) for p in predictions
+    ]
     return evaluate(labels_of(parts, classes, stride), predictions).average_map

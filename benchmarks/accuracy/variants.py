@@ -12,8 +12,10 @@ from ontal_models.labels.simulation import points_from_segments
 from ontal_models.training.settings import TrainingSettings
 
 SAMPLERS = ("random sampler", "clustering sampler")
+OWN_FEATURES = "features from the videos, with motion"
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
+    OWN_FEATURES: {},
     **{sampler: {} for sampler in SAMPLERS},
     "no video loss": {"teacher.video_weight": 0},
     "plain BCE as the video loss": {"teacher.plain_video_loss": True},
@@ -22,7 +24,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "teacher sees three snippets": {"teacher.dilations": ()},
     "boundaries halfway between points": {"teacher.trust": 0},
     "no soft labels": {"student.distil": False},
-    "no boundary refinement": {"student.decoding.refine_boundaries": False},
+    "no boundary refinement": {
+        "student.decoding.refine_boundaries": False,
+        "student.decoding.margin": 0,
+    },
     "no feature dropout": {"augmentation.feature_dropout": False},
     "no scene shift": {"augmentation.scene_shift": 0},
     "no change of speed": {"augmentation.stretch": 0},

@@ -55,7 +55,8 @@ def best_proposals(model: Model, features: np.ndarray) -> list[Candidate]:
     for now, rows in enumerate(gated_rows(model.head, proposals), 1):
         candidates += tracker.place(rows, now)
         tracker.step(rows, snippet_scores[now - 1].numpy())
-    calibration = manifest.decoding.completion.calibration
+    calibration, margin = manifest.decoding.completion.calibration, manifest.decoding.margin
     return [
-        each._replace(score=float(calibration(each.score))) for each in whole_video_nms(candidates)
+        each.widened(margin)._replace(score=float(calibration(each.score)))
+        for each in whole_video_nms(candidates)
     ]

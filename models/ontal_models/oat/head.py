@@ -21,7 +21,7 @@ class ModeSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # None if the model has no SuppressNet for this mode, so that the first proposal wins.
-    gate_threshold: float | None = Field(default=0.5, ge=0, le=1)
+    gate_threshold: float | None = Field(default=0.7, ge=0, le=1)
     calibration: Calibration = Calibration()
 
 
@@ -31,6 +31,8 @@ class Decoding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     refine_boundaries: bool = True
+    # Snippets added at each end of an instance: overlap suffers less from too long than too short.
+    margin: float = Field(default=0.25, ge=0, le=4)
     proposal_floor: float = Field(default=0.02, ge=0, le=1)
     history: int = Field(default=8, ge=2, le=1024)
     gate_width: int = Field(default=32, ge=1, le=4096)

@@ -26,6 +26,9 @@ class Candidate(NamedTuple):
         span = max(self.end, other.end) - min(self.start, other.start)
         return self.label == other.label and shared > NMS_IOU * span
 
+    def widened(self, margin: float) -> "Candidate":
+        return self._replace(start=max(0, self.start - margin), end=self.end + margin)
+
     def repeats(self, earlier: "Candidate") -> bool:
         """The tail of a long action overlaps little of it, but lies inside it."""
         shared = min(self.end, earlier.end) - max(self.start, earlier.start)

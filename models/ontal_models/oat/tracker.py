@@ -53,6 +53,7 @@ class Tracker:
     ) -> None:
         self._classes = classes
         self._window = window
+        self._margin = decoding.margin
         self._snippet_calibration = decoding.snippet_calibration
         self._mode = decoding.early if early else decoding.completion
         self._stride = stride_seconds
@@ -119,8 +120,8 @@ class Tracker:
         detections = []
         for instance in instances:
             label, score = instance.label, self._score(instance)
-            start, end = self._seconds(instance.start), self._seconds(instance.end)
-            if at_end:
+            start, end = map(self._seconds, instance.widened(self._margin)[1:3])
+            if at_end or not self._early:
                 end = min(end, seconds)
             if end <= start:
                 continue

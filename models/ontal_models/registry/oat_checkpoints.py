@@ -110,6 +110,7 @@ def _decoding(gate_width: int, history: int) -> Decoding:
     """Their SuppressNet knows early emission only: it has shut by the time a long action ends."""
     return Decoding(
         refine_boundaries=False,
+        margin=0,
         proposal_floor=PAPER_THRESHOLD,
         history=history,
         gate_width=gate_width,

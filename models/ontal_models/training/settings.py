@@ -87,7 +87,9 @@ PAPER_SHAPE = NetworkShape(
     norm_first=False,
     class_activation="softmax",
 )
-PAPER_DECODING = Decoding(refine_boundaries=False, proposal_floor=0.1, history=64, gate_width=128)
+PAPER_DECODING = Decoding(
+    refine_boundaries=False, margin=0, proposal_floor=0.1, history=64, gate_width=128
+)
 
 STUDENTS: dict[Size, StudentSettings] = {
     "small": StudentSettings(),
