@@ -3,8 +3,13 @@
 from ontal_models.errors import InputError
 
 
-class UnknownStream(InputError):
+class NotFound(InputError):
     pass
+
+
+class UnknownStream(NotFound):
+    def __init__(self, id: str) -> None:
+        super().__init__(f"There is no stream {id[:200]!r}.")
 
 
 class StreamExists(InputError):
@@ -12,7 +17,13 @@ class StreamExists(InputError):
 
 
 class StreamRemoved(InputError):
-    pass
+    def __init__(self, id: str) -> None:
+        super().__init__(f"The stream {id!r} was removed.")
+
+
+class StreamMoved(InputError):
+    def __init__(self) -> None:
+        super().__init__("The camera is moving to a server with more room.")
 
 
 class OverCapacity(InputError):
@@ -39,8 +50,13 @@ class LeaseLost(InputError):
     """Another holder has taken over, so nothing more may be written."""
 
 
-class CamerasInUse(NotReady):
-    pass
+class Interrupted(InputError):
+    """The stream stops here, and its run goes on elsewhere or later from its checkpoint."""
+
+
+class StreamTakenOver(Interrupted):
+    def __init__(self) -> None:
+        super().__init__("The stream was taken over by another server or call.")
 
 
 class ServerStopping(InputError):

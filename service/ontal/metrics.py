@@ -10,7 +10,7 @@ from ontal_client import to_dict
 from ontal_client.v1 import ontal_pb2 as pb
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10)
-STAGES = ("decode", "queue", "backbone", "head", "total")
+STAGES = ("decode", "queue", "backbone", "head", "total", "store")
 
 
 class Metrics:
@@ -25,6 +25,10 @@ class Metrics:
             "ontal_decoder_crashes", "Decoders that died or hung.", registry=registry
         )
         self.subscribers = Gauge("ontal_subscribers", "Open Watch calls.", registry=registry)
+        self.store_up = Gauge("ontal_store_up", "Whether the store answers.", registry=registry)
+        self.store_waiting = Gauge(
+            "ontal_store_waiting_messages", "Messages that wait for the store.", registry=registry
+        )
         self.batch_size = Histogram(
             "ontal_batch_size",
             "Snippets in a batch.",

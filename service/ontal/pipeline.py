@@ -2,13 +2,21 @@
 
 import asyncio
 import logging
+import secrets
+import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 
+from ontal.clips.service import Clips, open_clips
 from ontal.engine.engine import Engine
 from ontal.engine.models import ModelPool
+from ontal.events.journal import Journal
+from ontal.events.leases import Leases
+from ontal.events.log import EventLog
+from ontal.events.stores.interface import Store
+from ontal.events.stores.opening import open_store
 from ontal.events.subscriptions import Subscriptions
 from ontal.ingest.workers import Workers
 from ontal.metrics import Metrics
@@ -22,28 +30,65 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Pipeline:
     settings: ServerSettings
+    worker: str  # this server's name among those that share the store
     compute: Compute
     workers: Workers
     models: ModelPool
     engine: Engine
+    store: Store
+    log: EventLog
+    leases: Leases
+    journal: Journal
     subscriptions: Subscriptions
+    clips: Clips
     metrics: Metrics
+
+    @property
+    def store_problem(self) -> str:
+        return self.journal.problem or self.leases.problem
 
 
 @asynccontextmanager
 async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
-    compute = choose_device(settings.device, settings.precision)
-    log.info("Running on %s.", compute)
-    metrics, subscriptions = Metrics(), Subscriptions()
-    metrics.compute.info({"device": str(compute.device), "precision": compute.precision})
-    metrics.subscribers.set_function(lambda: len(subscriptions))
-    with ThreadPoolExecutor(1, "ontal-device") as device_thread, closing(Workers()) as workers:
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(settings.store))
+        compute, metrics = choose_device(settings.device, settings.precision), Metrics()
+        log.info("Running on %s.", compute)
+        device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))
+        workers = stack.enter_context(closing(Workers()))
         models = ModelPool(Registry(home() / "models"), compute, device_thread)
         if settings.model:
             await models.set_default(settings.model)
-        engine = Engine(settings, metrics, device_thread)
-        running = asyncio.create_task(engine.run())
-        try:
-            yield Pipeline(settings, compute, workers, models, engine, subscriptions, metrics)
-        finally:
-            running.cancel()
+        journal = Journal(store, settings.store_buffer, metrics)
+        pipeline = Pipeline(
+            settings=settings,
+            worker=f"{socket.gethostname()}-{secrets.token_hex(3)}",
+            compute=compute,
+            workers=workers,
+            models=models,
+            engine=Engine(settings, metrics, journal, device_thread),
+            store=store,
+            log=EventLog(store),
+            leases=Leases(store, settings.lease_seconds),
+            journal=journal,
+            subscriptions=Subscriptions(),
+            clips=await stack.enter_async_context(open_clips(settings, workers, metrics.registry)),
+            metrics=metrics,
+        )
+        metrics.compute.info({"device": str(compute.device), "precision": compute.precision})
+        metrics.subscribers.set_function(lambda: len(pipeline.subscriptions))
+        metrics.store_up.set_function(lambda: not pipeline.store_problem)
+        metrics.store_waiting.set_function(lambda: journal.waiting)
+        for loop in (
+            pipeline.engine.run(),
+            journal.run(),
+            pipeline.leases.keep_renewing(),
+            pipeline.log.keep_trimming(settings.retention_days, settings.retention_events),
+        ):
+            stack.push_async_callback(_stop, asyncio.create_task(loop))
+        yield pipeline
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

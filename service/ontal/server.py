@@ -4,12 +4,13 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
 
-from ontal.ingest.cameras import open_cameras, read_listed
+from ontal.ingest.camera_list import read_listed
+from ontal.ingest.cameras import open_cameras
 from ontal.ingest.streams import open_streams
+from ontal.outputs.service import open_outputs
 from ontal.rpc.access import Access, is_loopback, tls_context
 from ontal.rpc.listener import listen_grpc
 from ontal.settings import ServerSettings
@@ -25,10 +26,8 @@ class Server:
 
 
 @asynccontextmanager
-async def open_server(
-    settings: ServerSettings, camera_file: Path | None = None
-) -> AsyncIterator[Server]:
-    """Serves until the block ends, then drains. With no `camera_file`, cameras are not kept."""
+async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
+    """Serves until the block ends, then drains. With no `store`, all is kept in memory."""
     access, tls, listed = (
         Access(settings),
         tls_context(settings),
@@ -38,7 +37,11 @@ async def open_server(
         log.warning("Without TLS, tokens and video cross the network in the clear.")
     async with AsyncExitStack() as stack:
         streams = await stack.enter_async_context(open_streams(settings))
-        cameras = await stack.enter_async_context(open_cameras(streams, listed, camera_file))
+        pipeline = streams.pipeline
+        await stack.enter_async_context(
+            open_outputs(settings, pipeline.log, pipeline.leases, pipeline.metrics.registry)
+        )
+        cameras = await stack.enter_async_context(open_cameras(streams, listed))
         http_url = None
         if settings.http_port is not None:
             http_url = await stack.enter_async_context(listen_http(streams, access, tls))
@@ -47,10 +50,10 @@ async def open_server(
 
 
 @contextmanager
-def running_server(settings: ServerSettings, camera_file: Path | None = None) -> Iterator[Server]:
+def running_server(settings: ServerSettings) -> Iterator[Server]:
     """The same on a thread of its own, for programs without asyncio."""
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(open_server(settings, camera_file)) as server,
+        portal.wrap_async_context_manager(open_server(settings)) as server,
     ):
         yield server

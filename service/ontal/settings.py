@@ -13,9 +13,11 @@ from platformdirs import user_data_path
 
 from ontal_models.errors import InputError
 
+LISTS = ("camera", "webhook", "mqtt")
+
 
 def home() -> Path:
-    """The folder that holds models, cached features and the list of cameras."""
+    """The folder that holds models, cached features and the event log."""
     return Path(os.environ.get("ONTAL_HOME") or user_data_path("ontal")).expanduser()
 
 
@@ -42,6 +44,9 @@ class ComputeSettings:
 class ConnectionSettings:
     server: str | None = _setting(None, "The server's HOST:PORT.")
     token: str | None = _secret(None, "The access token to present.")
+    reconnect_seconds: float = _setting(
+        60.0, "How long to wait for a server that went away.", min=0
+    )
     server_ca: Path | None = _file("Use TLS, trusting this PEM certificate authority.")
     tls: bool = _setting(False, "Use TLS, trusting the public certificate authorities.")
     client_cert: Path | None = _file("The PEM certificate to present, for mutual TLS.")
@@ -53,7 +58,9 @@ class ServerSettings(ComputeSettings):
     model: str | None = _setting(None, "The model of streams that name none.")
     host: str = _setting("127.0.0.1", "The address to listen on. Beyond loopback needs tokens.")
     port: int = _setting(50051, "The gRPC port; 0 takes a free one.", min=0, max=65535)
-    http_port: int | None = _setting(None, "Serve /metrics on this port.", min=0, max=65535)
+    http_port: int | None = _setting(
+        None, "Serve clips and /metrics on this port.", min=0, max=65535
+    )
     camera: list[str] | None = _secret(
         None, "ID=URL of a camera to pull; repeat for more.", parser=lambda entry: entry
     )
@@ -65,6 +72,35 @@ class ServerSettings(ComputeSettings):
     camera_timeout_seconds: float = _setting(5.0, "A camera this silent is offline.", min=0.1)
     model_switch_seconds: float = _setting(
         30.0, "How long a promoted model waits for an action to end.", min=0
+    )
+    store: str | None = _secret(None, "A redis:// URL or a SQLite file; by default HOME/events.db.")
+    retention_days: float = _setting(30.0, "Older events are deleted.", min=0)
+    retention_events: int = _setting(1_000_000, "The most events to keep.", min=1, max=10**12)
+    store_buffer: int = _setting(10_000, "Messages that may wait for a store that is down.", min=1)
+    checkpoint_seconds: float = _setting(5.0, "How often a stream without events is saved.", min=0)
+    resume_seconds: float = _setting(15.0, "How long a broken push keeps its actions open.", min=0)
+    lease_seconds: float = _setting(
+        4.0, "A server that is silent this long loses its cameras.", min=0.5, max=3600
+    )
+    clips: bool = _setting(False, "Cut a highlight clip of each completed instance.")
+    clip_storage: str | None = _secret(
+        None, "A folder or fsspec URL for clips; by default HOME/clips."
+    )
+    clip_quota_gigabytes: float = _setting(10.0, "The oldest clips go beyond this size.", min=1e-6)
+    clip_pre_roll_seconds: float = _setting(3.0, "Video before the action.", min=0, max=600)
+    clip_post_roll_seconds: float = _setting(2.0, "Video after the action.", min=0, max=600)
+    clip_ring_seconds: float = _setting(120.0, "Video kept in memory for each stream.", min=1)
+    clip_ring_megabytes: float = _setting(64.0, "The most memory for that video.", min=0.01)
+    webhook: list[str] | None = _secret(
+        None, "A URL to post events to; repeat for more.", parser=lambda entry: entry
+    )
+    webhook_secret: str = _secret(
+        "", "Secrets (whsec_...), separated by commas, that sign webhooks."
+    )
+    mqtt: list[str] | None = _secret(
+        None,
+        "mqtt(s)://USER:PASSWORD@HOST/PREFIX to publish events to.",
+        parser=lambda entry: entry,
     )
     read_token: str = _secret("", "Tokens, separated by commas, that may list and watch.")
     push_token: str = _secret("", "Tokens, separated by commas, that may push streams.")
@@ -85,7 +121,7 @@ def read_settings_file(path: Path) -> dict[str, Any]:
             close = difflib.get_close_matches(key, known, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else "."
             raise InputError(f"{path} has an unknown setting {key!r}{hint}")
-        if isinstance(value, dict) or isinstance(value, list) != (key == "camera"):
-            wanted = "a list, such as [[camera]] tables" if key == "camera" else "a single value"
+        if isinstance(value, dict) or isinstance(value, list) != (key in LISTS):
+            wanted = f"a list, such as [[{key}]] tables" if key in LISTS else "a single value"
             raise InputError(f"In {path}, {key!r} must be {wanted}.")
     return values

@@ -18,6 +18,7 @@ from tests.conftest import missing
 from tests.drawn_videos import write_video
 from tests.service.live_sources import HttpCamera, MediaMtx
 from tests.service.models import publish_tiny
+from tests.service.redis_server import RedisServer
 from tests.tiny_backbones import tiny_xclip
 
 pytest.register_assert_rewrite("tests.service.expectations")
@@ -68,13 +69,16 @@ def stack():
 
 @pytest.fixture
 def serve(registry, home, stack):
-    def start(token=None, tls=None, **settings):
+    def start(token=None, tls=None, reconnect_seconds=0, **settings):
         defaults = {"model": "tiny", "port": 0, "device": "cpu", "precision": "fp32"}
         # A busy test machine must not shed. Tests of overload set their own limit.
-        settings = ServerSettings(**defaults | {"max_lag_seconds": 30} | settings)
+        defaults |= {"max_lag_seconds": 30, "store": str(home / "events.db")}
+        settings = ServerSettings(**defaults | settings)
         own = stack.enter_context(ExitStack())
-        server = own.enter_context(running_server(settings, home / "cameras.json"))
-        client = stack.enter_context(Client(server.address, token=token, tls=tls))
+        server = own.enter_context(running_server(settings))
+        client = stack.enter_context(
+            Client(server.address, token=token, tls=tls, reconnect_seconds=reconnect_seconds)
+        )
         return Served(server, client, own.close)
 
     return start
@@ -95,6 +99,20 @@ def mediamtx(tmp_path_factory):
     program = shutil.which("mediamtx") or missing("mediamtx")
     with closing(MediaMtx(program, tmp_path_factory.mktemp("mediamtx"))) as server:
         yield server
+
+
+@pytest.fixture
+def redis(tmp_path):
+    """Ask for it before `serve`, so that it outlasts the servers."""
+    with closing(RedisServer(tmp_path / "redis")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis").url
+    return str(tmp_path / "events.db")
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ from tests.service.waiting import Collector, wait_for
 class Feed(Collector):
     """A push on a connection of its own, which `cancel` drops."""
 
-    def __init__(self, client, config, **options):
-        self._requests, self._client = queue.Queue(), Client(client.address)
+    def __init__(self, client, config, reconnect_seconds=0, **options):
+        self._requests = queue.Queue()
+        self._client = Client(client.address, reconnect_seconds=reconnect_seconds)
         inputs = iter(self._requests.get, None)
         self.push = self._client.push(config, inputs, snippets=True, **options)
         super().__init__(self.push)

@@ -1,6 +1,5 @@
 """Pulled streams, against a real mediamtx and an HTTP camera that misbehaves."""
 
-import json
 import os
 import stat
 import time
@@ -11,7 +10,6 @@ import pytest
 
 from ontal_client import GAP, OFFLINE, ONLINE, StreamConfig, video
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_models.errors import InputError
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
     assert_well_formed,
@@ -196,7 +194,7 @@ def test_cameras_and_their_time_survive_a_restart(serve, http_camera, home):
     wait_for_snippets(before, 6, "added")
     first.stop()
     before.join()
-    assert stat.S_IMODE((home / "cameras.json").stat().st_mode) == 0o600
+    assert stat.S_IMODE((home / "events.db").stat().st_mode) == 0o600
 
     camera.sending.clear()
     second = serve(camera=[{"id": "listed", "url": camera.url, "threshold": 0.9}])
@@ -209,27 +207,15 @@ def test_cameras_and_their_time_survive_a_restart(serve, http_camera, home):
     messages = [m for m in before.messages + after.join() if m.stream == "added"]
     assert_well_formed(messages)
     covered_seconds(messages)
-    assert "the server was not running" in [gap.reason for gap in gaps(messages)]
+    assert "no server was pulling the camera" in [gap.reason for gap in gaps(messages)]
     assert {event.run for event in gaps(messages)} == {added.run}
 
 
-def test_a_second_server_leaves_the_cameras_to_the_first(serve, http_camera):
-    url = http_camera(mute=True).url
-    serve().client.add_stream(everything(), url)
-    second = serve().client
-    assert second.list_streams() == []
-    with refused("FAILED_PRECONDITION", "its own --home"):
-        second.add_stream(everything("other"), url)
-
-
-@pytest.mark.parametrize(
-    ("content", "words"), [("{", "mend or delete"), (json.dumps({"version": 2}), "newer version")]
-)
-def test_an_unreadable_camera_file_is_left_alone(serve, home, content, words):
-    (home / "cameras.json").write_text(content)
-    with pytest.raises(InputError, match=words):
-        serve()
-    assert (home / "cameras.json").read_text() == content
+def test_a_listed_camera_is_removed_in_the_settings_alone(serve, http_camera):
+    client = serve(camera=[f"listed={http_camera(mute=True).url}"]).client
+    with refused("FAILED_PRECONDITION", "listed in the settings"):
+        client.remove_stream("listed")
+    assert client.get_stream("listed").worker
 
 
 def test_a_bad_camera_is_refused_when_it_is_added(client, http_camera, clip):

@@ -153,7 +153,7 @@ def test_sigterm_drains_and_the_run_resumes(launch, serve, clip, rows):
     server = launch("serve", "--model", "tiny", "--port", 0, "--precision", "fp32")
     address = next(line for line in server.stderr if "Listening" in line).split()[-1]
     requests, vectors = list(one_by_one(video(clip))), list(features(rows()))
-    with Client(address) as client:
+    with Client(address, reconnect_seconds=0) as client:
         subscription = client.watch(["video"])
         feeds = Feed(client, everything("video")), Feed(client, everything("features"))
         feeds[0].send(requests[:160], until_snippets=25)

@@ -52,7 +52,7 @@ def test_a_frozen_sender_loses_its_slot(serve, clip):
     assert_well_formed(frozen.join())
     assert frozen.error.code == grpc.StatusCode.DEADLINE_EXCEEDED
     assert covered_seconds(run(client, video(clip))) == 12
-    assert watched.events(stream="frozen") == frozen.events()
+    wait_for(lambda: watched.events(stream="frozen") == frozen.events())
 
 
 def test_a_cancelled_push_closes_its_actions_and_frees_its_id(client, rows):

@@ -3,8 +3,10 @@
 from ontal_client.async_client import AsyncClient
 from ontal_client.client import Client
 from ontal_client.connection import OntalError, Tls
+from ontal_client.filters import event_filter
 from ontal_client.inputs import container, features, frames, packets
 from ontal_client.messages import to_dict
+from ontal_client.v1.clips_pb2 import Clip
 from ontal_client.v1.ontal_pb2 import EVENT_KIND_CANCELLED as CANCELLED
 from ontal_client.v1.ontal_pb2 import EVENT_KIND_COMPLETED as COMPLETED
 from ontal_client.v1.ontal_pb2 import EVENT_KIND_GAP as GAP
@@ -23,6 +25,7 @@ __all__ = [
     "STARTED",
     "AsyncClient",
     "Client",
+    "Clip",
     "Event",
     "OntalError",
     "ResumePoint",
@@ -31,6 +34,7 @@ __all__ = [
     "StreamConfig",
     "Tls",
     "container",
+    "event_filter",
     "features",
     "frames",
     "packets",

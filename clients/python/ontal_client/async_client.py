@@ -8,17 +8,20 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from ontal_client.clips import AsyncClips
 from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
     CHANNEL_OPTIONS,
     PAGE_SIZE,
+    RECONNECT_SECONDS,
     SUBSCRIBED,
     OntalError,
-    PushState,
     Tls,
     token_metadata,
     translate,
 )
+from ontal_client.filters import event_filter
+from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
 
@@ -30,9 +33,16 @@ class AsyncClient:
     """A connection to one server. Failures raise OntalError."""
 
     def __init__(
-        self, address: str = "127.0.0.1:50051", *, token: str | None = None, tls: Tls | None = None
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        reconnect_seconds: float = RECONNECT_SECONDS,
     ) -> None:
+        """A push or subscription whose call breaks keeps trying for `reconnect_seconds`."""
         self.address = address
+        self._reconnect_seconds = reconnect_seconds
         self._metadata = token_metadata(token)
         self._channel = (
             grpc.aio.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)
@@ -40,6 +50,7 @@ class AsyncClient:
             else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
         )
         self._stub = OntalServiceStub(self._channel)
+        self.clips = AsyncClips(self._channel, self._metadata)
 
     def push(
         self,
@@ -52,17 +63,55 @@ class AsyncClient:
     ) -> "AsyncPush":
         """Iterate over the result with `async for`. Blocking `inputs` are read in a thread."""
         opening = pb.PushOpen(config=config, live=live, snippets=snippets, resume=resume)
-        return AsyncPush(partial(self._stub.Push, metadata=self._metadata), opening, inputs)
+        start = partial(self._stub.Push, metadata=self._metadata)
+        return AsyncPush(start, opening, inputs, self._reconnect_seconds)
 
     async def watch(
-        self, streams: Sequence[str] = (), *, snippets: bool = False
+        self,
+        streams: Sequence[str] = (),
+        *,
+        cursor: str = "",
+        from_start: bool = False,
+        snippets: bool = False,
+        **conditions: Any,
     ) -> "AsyncSubscription":
-        """Follow some streams, or all. No event after this call returns is missed."""
-        request = pb.WatchRequest(filter=pb.EventFilter(streams=streams), snippets=snippets)
-        call = self._stub.Watch(request, metadata=self._metadata)
-        if SUBSCRIBED not in await call.initial_metadata():
-            raise OntalError(await call.code(), await call.details())
-        return AsyncSubscription(call)
+        """Replay the log after `cursor` and follow it; by default, from now on.
+
+        The conditions are those of `event_filter`.
+        """
+        filter = event_filter(streams, **conditions)
+        request = pb.WatchRequest(
+            filter=filter, cursor=cursor, from_start=from_start, snippets=snippets
+        )
+        start = partial(self._stub.Watch, metadata=self._metadata)
+        subscription = AsyncSubscription(start, request, self._reconnect_seconds)
+        await subscription._subscribe()
+        return subscription
+
+    async def list_events(
+        self,
+        streams: Sequence[str] = (),
+        *,
+        cursor: str = "",
+        page_size: int = 100,
+        **conditions: Any,
+    ) -> pb.ListEventsResponse:
+        """One page of the log. The next begins at its `cursor`, while it `has_more`."""
+        filter = event_filter(streams, **conditions)
+        request = pb.ListEventsRequest(filter=filter, cursor=cursor, page_size=page_size)
+        return await self._call(self._stub.ListEvents, request)
+
+    async def events(
+        self, streams: Sequence[str] = (), *, cursor: str = "", **conditions: Any
+    ) -> AsyncIterator[pb.Event]:
+        """The stored events, oldest first, to the end of the log."""
+        page = pb.ListEventsResponse(cursor=cursor, has_more=True)
+        while page.has_more:
+            page = await self.list_events(
+                streams, cursor=page.cursor, page_size=PAGE_SIZE, **conditions
+            )
+            for event in page.events:
+                yield event
 
     async def add_stream(self, config: pb.StreamConfig, url: str) -> pb.Stream:
         request = pb.AddStreamRequest(config=config, url=url)
@@ -103,59 +152,109 @@ class AsyncClient:
 class AsyncPush(PushState):
     """Yields a push's events, and its snippets if it asked. Leaving the loop ends the push."""
 
-    def __init__(self, start: Callable[..., Any], opening: pb.PushOpen, inputs: Inputs) -> None:
-        self._start, self._opening, self._inputs = start, opening, inputs
+    def __init__(
+        self,
+        start: Callable[..., Any],
+        opening: pb.PushOpen,
+        inputs: Inputs,
+        reconnect_seconds: float = 0,
+    ) -> None:
+        super().__init__(opening, reconnect_seconds)
+        self._start, self._inputs = start, _read(inputs)
+        self._reading: asyncio.Task[None] | None = None  # it outlives a call that breaks
 
     async def __aiter__(self) -> AsyncIterator[pb.Event | pb.Snippet]:
-        call = self._start(self._requests())
         try:
-            async for response in call:
-                if (output := self._take(response)) is not None:
-                    yield output
-        except grpc.RpcError as error:
-            raise self._input_error or translate(error, self._resume) from None
-        except Exception as error:
-            raise self._input_error or error from None
+            while True:
+                answered = asyncio.Event()
+                call = self._start(self._requests(answered))
+                try:
+                    async for response in call:
+                        output = self._take(response)
+                        answered.set()
+                        if output is not None:
+                            yield output
+                    break
+                except grpc.RpcError as error:
+                    pause = self._pause_after(translate(error))
+                except Exception as error:
+                    raise self._input_error or error from None
+                finally:
+                    call.cancel()
+                await asyncio.sleep(pause)
         finally:
-            call.cancel()
+            if self._reading:
+                self._reading.cancel()
         if self._input_error:
             raise self._input_error
 
-    async def _requests(self) -> AsyncIterator[pb.PushRequest]:
+    async def _requests(self, answered: asyncio.Event) -> AsyncIterator[pb.PushRequest]:
         yield pb.PushRequest(open=self._opening)
-        thread = ThreadPoolExecutor(1)  # live inputs block for long, and would fill a shared pool
+        await answered.wait()  # the answer says where the input goes on from
+        outbox = self._outbox
+        while outbox is self._outbox and (outbox or not self._input_ended):
+            if outbox:
+                yield outbox.popleft()
+                continue
+            if self._reading is None or self._reading.done():
+                self._reading = asyncio.create_task(self._read_one())
+            await asyncio.shield(self._reading)
+
+    async def _read_one(self) -> None:
         try:
-            if isinstance(self._inputs, AsyncIterable):
-                async for request in self._inputs:
-                    yield request
-            else:
-                inputs, run = iter(self._inputs), asyncio.get_running_loop().run_in_executor
-                while (read := await run(thread, next, inputs, None)) is not None:
-                    yield read
+            self._queue(await anext(self._inputs, None))
         except Exception as error:
             self._input_error = error
-        finally:
-            thread.shutdown(wait=False)
+            self._queue(None)
 
 
-class AsyncSubscription:
+async def _read(inputs: Inputs) -> AsyncIterator[pb.PushRequest]:
+    if isinstance(inputs, AsyncIterable):
+        async for request in inputs:
+            yield request
+        return
+    thread = ThreadPoolExecutor(1)  # live inputs block for long, and would fill a shared pool
+    try:
+        requests, run = iter(inputs), asyncio.get_running_loop().run_in_executor
+        while (read := await run(thread, next, requests, None)) is not None:
+            yield read
+    finally:
+        thread.shutdown(wait=False)
+
+
+class AsyncSubscription(WatchState):
     """Yields events as they happen, until `cancel` is called."""
 
-    def __init__(self, call: Any) -> None:
-        self._call = call
-        self._cancelled = False
+    def __init__(
+        self, start: Callable[..., Any], request: pb.WatchRequest, reconnect_seconds: float
+    ) -> None:
+        super().__init__(request, reconnect_seconds)
+        self._start = start
 
     async def __aiter__(self) -> AsyncIterator[pb.Event | pb.Snippet]:
-        try:
-            async for response in self._call:
-                if name := response.WhichOneof("output"):
-                    yield getattr(response, name)
-        except grpc.RpcError as error:
-            raise translate(error) from None
-        except asyncio.CancelledError:
-            if not self._cancelled:
-                raise
+        is_broken = False
+        while not self._cancelled:
+            try:
+                if is_broken:
+                    await self._subscribe()
+                async for response in self._call:
+                    if (output := self._take(response)) is not None:
+                        yield output
+                return
+            except (grpc.RpcError, OntalError) as error:
+                is_broken = True
+                if not self._cancelled:
+                    await asyncio.sleep(self._patience.pause_after(translate(error)))
+            except asyncio.CancelledError:
+                if not self._cancelled:
+                    raise
 
     def cancel(self) -> None:
         self._cancelled = True
         self._call.cancel()
+
+    async def _subscribe(self) -> None:
+        call = self._call = self._start(self._request)
+        if (cursor := (await call.initial_metadata()).get(SUBSCRIBED)) is None:
+            raise OntalError(await call.code(), await call.details())
+        self._confirm(cursor)

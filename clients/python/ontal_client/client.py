@@ -1,21 +1,27 @@
 """The blocking client."""
 
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import grpc
 
+from ontal_client.clips import Clips
 from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
     CHANNEL_OPTIONS,
     PAGE_SIZE,
+    RECONNECT_SECONDS,
     SUBSCRIBED,
     OntalError,
-    PushState,
     Tls,
     token_metadata,
     translate,
 )
+from ontal_client.filters import event_filter
+from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
 
@@ -26,9 +32,16 @@ class Client:
     """A connection to one server, safe to share between threads. Failures raise OntalError."""
 
     def __init__(
-        self, address: str = "127.0.0.1:50051", *, token: str | None = None, tls: Tls | None = None
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        reconnect_seconds: float = RECONNECT_SECONDS,
     ) -> None:
+        """A push or subscription whose call breaks keeps trying for `reconnect_seconds`."""
         self.address = address
+        self._reconnect_seconds = reconnect_seconds
         self._metadata = token_metadata(token)
         self._channel = (
             grpc.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)
@@ -36,6 +49,7 @@ class Client:
             else grpc.insecure_channel(address, CHANNEL_OPTIONS)
         )
         self._stub = OntalServiceStub(self._channel)
+        self.clips = Clips(self._channel, self._metadata)
 
     def push(
         self,
@@ -48,15 +62,52 @@ class Client:
     ) -> "Push":
         """Iterate over the result to send `inputs` and receive events while they are sent."""
         opening = pb.PushOpen(config=config, live=live, snippets=snippets, resume=resume)
-        return Push(self, opening, inputs)
+        start = partial(self._stub.Push, metadata=self._metadata)
+        return Push(start, opening, inputs, self._reconnect_seconds)
 
-    def watch(self, streams: Sequence[str] = (), *, snippets: bool = False) -> "Subscription":
-        """Follow some streams, or all. No event after this call returns is missed."""
-        request = pb.WatchRequest(filter=pb.EventFilter(streams=streams), snippets=snippets)
-        call = self._stub.Watch(request, metadata=self._metadata)
-        if SUBSCRIBED not in dict(call.initial_metadata() or ()):
-            raise OntalError(call.code(), call.details())
-        return Subscription(call)
+    def watch(
+        self,
+        streams: Sequence[str] = (),
+        *,
+        cursor: str = "",
+        from_start: bool = False,
+        snippets: bool = False,
+        **conditions: Any,
+    ) -> "Subscription":
+        """Replay the log after `cursor` and follow it; by default, from now on.
+
+        The conditions are those of `event_filter`.
+        """
+        filter = event_filter(streams, **conditions)
+        request = pb.WatchRequest(
+            filter=filter, cursor=cursor, from_start=from_start, snippets=snippets
+        )
+        start = partial(self._stub.Watch, metadata=self._metadata)
+        subscription = Subscription(start, request, self._reconnect_seconds)
+        subscription._subscribe()
+        return subscription
+
+    def list_events(
+        self,
+        streams: Sequence[str] = (),
+        *,
+        cursor: str = "",
+        page_size: int = 100,
+        **conditions: Any,
+    ) -> pb.ListEventsResponse:
+        """One page of the log. The next begins at its `cursor`, while it `has_more`."""
+        filter = event_filter(streams, **conditions)
+        request = pb.ListEventsRequest(filter=filter, cursor=cursor, page_size=page_size)
+        return self._call(self._stub.ListEvents, request)
+
+    def events(
+        self, streams: Sequence[str] = (), *, cursor: str = "", **conditions: Any
+    ) -> Iterator[pb.Event]:
+        """The stored events, oldest first, to the end of the log."""
+        page = pb.ListEventsResponse(cursor=cursor, has_more=True)
+        while page.has_more:
+            page = self.list_events(streams, cursor=page.cursor, page_size=PAGE_SIZE, **conditions)
+            yield from page.events
 
     def add_stream(self, config: pb.StreamConfig, url: str) -> pb.Stream:
         return self._call(self._stub.AddStream, pb.AddStreamRequest(config=config, url=url)).stream
@@ -97,47 +148,89 @@ class Push(PushState):
     """Yields a push's events, and its snippets if it asked. Leaving the loop ends the push."""
 
     def __init__(
-        self, client: Client, opening: pb.PushOpen, inputs: Iterable[pb.PushRequest]
+        self,
+        start: Callable[..., Any],
+        opening: pb.PushOpen,
+        inputs: Iterable[pb.PushRequest],
+        reconnect_seconds: float,
     ) -> None:
-        self._client, self._opening, self._inputs = client, opening, inputs
+        super().__init__(opening, reconnect_seconds)
+        self._start, self._inputs = start, iter(inputs)
+        self._reading = threading.Lock()  # a broken call's thread may still wait for an input
 
     def __iter__(self) -> Iterator[pb.Event | pb.Snippet]:
-        call = self._client._stub.Push(self._requests(), metadata=self._client._metadata)
-        try:
-            for response in call:
-                if (output := self._take(response)) is not None:
-                    yield output
-        except grpc.RpcError as error:
-            raise self._input_error or translate(error, self._resume) from None
-        finally:
-            call.cancel()
+        while True:
+            answered, over = threading.Event(), threading.Event()
+            call = self._start(self._requests(answered, over))
+            try:
+                for response in call:
+                    output = self._take(response)
+                    answered.set()
+                    if output is not None:
+                        yield output
+                break
+            except grpc.RpcError as error:
+                pause = self._pause_after(translate(error))
+            finally:
+                over.set()
+                answered.set()
+                call.cancel()
+            time.sleep(pause)
         if self._input_error:
             raise self._input_error
 
-    def _requests(self) -> Iterator[pb.PushRequest]:
+    def _requests(
+        self, answered: threading.Event, over: threading.Event
+    ) -> Iterator[pb.PushRequest]:
         yield pb.PushRequest(open=self._opening)
+        answered.wait()  # the answer says where the input goes on from
+        outbox = self._outbox
+        while not over.is_set() and (not self._input_ended or outbox):
+            if outbox:
+                yield outbox.popleft()
+                continue
+            with self._reading:
+                if not (outbox or self._input_ended or over.is_set()):
+                    self._queue(self._read())
+
+    def _read(self) -> pb.PushRequest | None:
         try:
-            yield from self._inputs
+            return next(self._inputs, None)
         except Exception as error:
             self._input_error = error
+            return None
 
 
-class Subscription:
+class Subscription(WatchState):
     """Yields events as they happen, until `cancel` is called from any thread."""
 
-    def __init__(self, call: Any) -> None:
-        self._call = call
-        self._cancelled = False
+    def __init__(
+        self, start: Callable[..., Any], request: pb.WatchRequest, reconnect_seconds: float
+    ) -> None:
+        super().__init__(request, reconnect_seconds)
+        self._start = start
 
     def __iter__(self) -> Iterator[pb.Event | pb.Snippet]:
-        try:
-            for response in self._call:
-                if name := response.WhichOneof("output"):
-                    yield getattr(response, name)
-        except grpc.RpcError as error:
-            if not self._cancelled:
-                raise translate(error) from None
+        is_broken = False
+        while not self._cancelled:
+            try:
+                if is_broken:
+                    self._subscribe()
+                for response in () if self._cancelled else self._call:
+                    if (output := self._take(response)) is not None:
+                        yield output
+                return
+            except (grpc.RpcError, OntalError) as error:
+                is_broken = True
+                if not self._cancelled:
+                    time.sleep(self._patience.pause_after(translate(error)))
 
     def cancel(self) -> None:
         self._cancelled = True
         self._call.cancel()
+
+    def _subscribe(self) -> None:
+        call = self._call = self._start(self._request)
+        if (cursor := dict(call.initial_metadata() or ()).get(SUBSCRIBED)) is None:
+            raise OntalError(call.code(), call.details())
+        self._confirm(cursor)

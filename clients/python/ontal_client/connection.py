@@ -1,4 +1,4 @@
-"""What the sync and asyncio clients share: credentials, errors and the opening of a push."""
+"""What the sync and asyncio clients share: credentials and errors."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,22 +7,28 @@ import grpc
 
 from ontal_client.v1 import ontal_pb2 as pb
 
-# Pings find a server that vanished while a subscription was quiet.
-CHANNEL_OPTIONS = (("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0))
+# Pings find a server that vanished while a subscription was quiet. gRPC's own wait before it
+# connects again would grow to two minutes.
+CHANNEL_OPTIONS = (
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+)
+RECONNECT_SECONDS = 60.0
 CALL_TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
 SUBSCRIBED = "ontal-subscribed"  # the response header that confirms a Watch
 
 
 class OntalError(Exception):
-    """A call failed. If the server stopped during a push, `resume` says how to continue the run."""
+    """A call failed. If it was a push, `resume` says how to continue its run."""
 
-    def __init__(
-        self, code: grpc.StatusCode, message: str, resume: pb.ResumePoint | None = None
-    ) -> None:
+    resume: pb.ResumePoint | None = None
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
         super().__init__(message)
         self.code = code
-        self.resume = resume
 
 
 @dataclass(frozen=True)
@@ -46,27 +52,7 @@ def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
     return (("authorization", f"Bearer {token}"),) if token else ()
 
 
-def translate(error: grpc.RpcError, resume: pb.ResumePoint | None = None) -> OntalError:
-    return OntalError(error.code(), error.details() or error.code().name, resume)
-
-
-class PushState:
-    """What a push has learnt from the server so far."""
-
-    #: The run's id and its first model, once the server has accepted the push.
-    opened: pb.PushOpened | None = None
-    _resume: pb.ResumePoint | None = None
-    # gRPC would only log an input's failure. It ends the input, and reaches the caller last.
-    _input_error: Exception | None = None
-
-    def _take(self, response: pb.PushResponse) -> pb.Event | pb.Snippet | None:
-        match response.WhichOneof("output"):
-            case "event":
-                return response.event
-            case "snippet":
-                return response.snippet
-            case "opened":
-                self.opened = response.opened
-            case "resume":
-                self._resume = response.resume
-        return None
+def translate(error: grpc.RpcError | OntalError) -> OntalError:
+    if isinstance(error, OntalError):
+        return error
+    return OntalError(error.code(), error.details() or error.code().name)

@@ -21,13 +21,18 @@ def make_client(kind: Callable[..., AnyClient], settings: ConnectionSettings) ->
     files = settings.server_ca, settings.client_cert, settings.client_key
     tls = Tls(*files) if settings.tls or any(files) else None
     try:
-        return kind(settings.server or DEFAULT_SERVER, token=settings.token, tls=tls)
+        return kind(
+            settings.server or DEFAULT_SERVER,
+            token=settings.token,
+            tls=tls,
+            reconnect_seconds=settings.reconnect_seconds,
+        )
     except ValueError as error:
         raise InputError(str(error)) from None
 
 
 def explain(error: "OntalError", settings: ConnectionSettings) -> InputError:
-    if error.code.name == "UNAVAILABLE" and not str(error).startswith("The server"):
+    if error.code.name == "UNAVAILABLE" and not str(error).startswith("The "):
         server = settings.server or DEFAULT_SERVER
         cause = str(error).rpartition(": ")[2]
         return InputError(f"Cannot reach a server at {server} ({cause}).")

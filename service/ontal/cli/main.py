@@ -6,7 +6,19 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ontal.cli import demo, detect, evaluate, labels, models, probe, serve, streams, train, watch
+from ontal.cli import (
+    clips,
+    demo,
+    detect,
+    evaluate,
+    labels,
+    models,
+    probe,
+    serve,
+    streams,
+    train,
+    watch,
+)
 from ontal.cli.options import ConfigOption, HomeOption
 from ontal_models.errors import InputError
 
@@ -55,6 +67,7 @@ app.command()(serve.serve)
 app.command()(detect.detect)
 app.add_typer(streams.app, name="streams")
 app.command()(watch.watch)
+app.add_typer(clips.app, name="clips")
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import suppress
+from dataclasses import replace
 
 import typer
 
@@ -24,6 +25,7 @@ def serve(settings: ServerSettings) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
+    settings = replace(settings, store=settings.store or str(home() / "events.db"))
     asyncio.run(_serve_until_signalled(settings))
 
 
@@ -33,7 +35,7 @@ async def _serve_until_signalled(settings: ServerSettings) -> None:
     from ontal.server import open_server
 
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
-    async with open_server(settings, home() / "cameras.json") as server:
+    async with open_server(settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, signalled.set)
         if server.http_url:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ from ontal.engine.runner import Entry, run_batch
 from ontal.engine.scheduling import choose_batch
 from ontal.engine.tracks import Track
 from ontal.engine.work import Finish, Job, Outcome, Result, Work
+from ontal.events.journal import Journal
 from ontal.metrics import Metrics
 from ontal.settings import ServerSettings
 from ontal_models.backbones.backbone import Backbone
@@ -24,16 +25,25 @@ log = logging.getLogger(__name__)
 LANE_CAPACITY = 32
 # One batch may take this share of the lag limit, or a slow device could never keep the limit.
 BATCH_SHARE_OF_LAG = 0.25
+OVERLOADED_FOR_SECONDS = 30.0
 
 
 class Engine:
-    def __init__(self, settings: ServerSettings, metrics: Metrics, device_thread: Executor) -> None:
+    def __init__(
+        self, settings: ServerSettings, metrics: Metrics, journal: Journal, device_thread: Executor
+    ) -> None:
         self._settings, self._metrics, self._device_thread = settings, metrics, device_thread
         self._open_lanes = 0
         self._busy: set[Lane] = set()
         self._woken = asyncio.Event()
+        self._journal, journal.on_room = journal, self._woken.set
+        self._held_at = self._shed_at = -math.inf
         self._batch_seconds = 0.0
         self._snippet_seconds: WeakKeyDictionary[Backbone, float] = WeakKeyDictionary()
+
+    @property
+    def is_overloaded(self) -> bool:
+        return time.monotonic() - self._shed_at < OVERLOADED_FOR_SECONDS
 
     @asynccontextmanager
     async def lane(
@@ -69,22 +79,35 @@ class Engine:
             wait = self._settings.batch_wait_seconds
             if wait and len(self._busy) < min(self._open_lanes, self._settings.max_batch):
                 await asyncio.sleep(wait)
-            while self._busy:  # what arrived during a batch has waited long enough
-                await self._step()
+            while lanes := self._may_run():  # what came during a batch has waited long enough
+                await self._step(lanes)
             self._woken.clear()
 
-    async def _step(self) -> None:
+    def _may_run(self) -> Collection[Lane]:
+        """While the journal is full, only the streams that are closing."""
+        if not self._journal.is_full:
+            return self._busy
+        self._held_at = math.inf
+        return [lane for lane in self._busy if lane.waiting.ended]
+
+    async def _step(self, lanes: Collection[Lane]) -> None:
         now, max_lag = time.monotonic(), self._settings.max_lag_seconds
-        for lane in self._busy:
-            if lane.live:
-                lane.shed(now - max_lag + min(self._batch_seconds, max_lag / 2))
-        chosen = choose_batch(self._busy, self._share_of_batch, now)
+        self._held_at = min(self._held_at, now)
+        stale_before = now - max_lag + min(self._batch_seconds, max_lag / 2)
+        for lane in (lane for lane in lanes if lane.live):
+            if now - self._held_at < max_lag:
+                lane.shed(stale_before, "the event store was down")
+            elif lane.shed(stale_before):
+                self._shed_at = now
+        chosen = choose_batch(lanes, self._share_of_batch, now)
         self._busy = {lane for lane in self._busy if lane.waiting.items}
         batch = [Entry(lane.track, work) for lane, work in chosen]
         failure = None
         try:
             loop = asyncio.get_running_loop()
-            costs = await loop.run_in_executor(self._device_thread, run_batch, batch)
+            costs = await loop.run_in_executor(
+                self._device_thread, run_batch, batch, self._settings.checkpoint_seconds
+            )
             self._snippet_seconds.update(costs)
         except Exception as error:
             log.exception("A batch failed.")

@@ -12,8 +12,6 @@ from ontal.engine.work import BRIDGED_SNIPPETS, SAME_SECONDS, Finish, Job, Resul
 from ontal.mailbox import Mailbox
 from ontal_models.video.snippets import Gap, Picture, Snippet
 
-OVERLOAD = "overload"
-
 
 class Lane:
     def __init__(
@@ -64,16 +62,17 @@ class Lane:
             self._skipped_pictures = ()
         return work
 
-    def shed(self, arrived_before: float) -> None:
-        """Turn stale jobs into one gap."""
+    def shed(self, arrived_before: float, reason: str = "overload") -> bool:
+        """Turn stale jobs into one gap, and say whether there were any."""
         items = self.waiting.items
         first = next((item for item in items if isinstance(item, Job)), None)
         if first is None or first.arrived_at >= arrived_before:
-            return
+            return False
         jobs = [item for item in items if isinstance(item, Job)]
         stale = sum(job.arrived_at < arrived_before for job in jobs)
         # Skip as much as can be bridged, so that a steady overload gives few gaps.
-        self._skip_through(jobs[max(stale, min(BRIDGED_SNIPPETS, len(jobs) - 1)) - 1], OVERLOAD)
+        self._skip_through(jobs[max(stale, min(BRIDGED_SNIPPETS, len(jobs) - 1)) - 1], reason)
+        return True
 
     def abandon(self) -> None:
         """Drop the waiting jobs. A file can send them again; for a live stream they are a gap."""

@@ -97,6 +97,13 @@ class ModelPool:
         self._choices[name] = Choice(model, time.monotonic())
         return self._choices[name]
 
+    async def version(self, reference: str) -> LoadedModel:
+        """The very version that a checkpoint names."""
+        default = self._choices.get("")
+        if default and default.model.manifest.reference == reference:
+            return default.model
+        return (await self.choose(reference)).model
+
     def forget_unused(self, names_in_use: Collection[str]) -> None:
         for name, choice in list(self._choices.items()):
             if not name or name in names_in_use:

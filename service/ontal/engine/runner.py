@@ -31,7 +31,7 @@ class Entry:
 
 
 @torch.inference_mode()
-def run_batch(batch: Sequence[Entry]) -> dict[Backbone, float]:
+def run_batch(batch: Sequence[Entry], checkpoint_seconds: float) -> dict[Backbone, float]:
     """Fill in each entry's results. Returns the seconds that a snippet cost on each backbone."""
     started_at = time.monotonic()
     by_backbone: dict[Backbone, list[Entry]] = defaultdict(list)
@@ -47,6 +47,8 @@ def run_batch(batch: Sequence[Entry]) -> dict[Backbone, float]:
         _embed(backbone, entries)
     for entries in _rounds(batch):
         _detect(entries, started_at)
+        for entry in entries:
+            _save(entry, checkpoint_seconds)
     return {
         backbone: entries[-1].backbone_seconds / len(entries)
         for backbone, entries in by_backbone.items()
@@ -92,6 +94,7 @@ def _detect(entries: Sequence[Entry], started_at: float) -> None:
     for entry in entries:
         track, work = entry.track, entry.work
         try:
+            track.restore()
             if isinstance(work, Gap):
                 entry.results.append(track.cross(work))
             elif isinstance(work, Finish):
@@ -125,6 +128,15 @@ def _step(model: LoadedModel, group: Sequence[tuple[Entry, Job, int]], started_a
         entry.track.stepped(row)
         timings = started_at, entry.backbone_seconds, head_seconds
         entry.results.append(Outcome(job, model.manifest, step.detections, step.scores, *timings))
+
+
+def _save(entry: Entry, checkpoint_seconds: float) -> None:
+    """Events are stored with the state that follows them, so a resume cannot repeat one."""
+    *handovers, outcome = entry.results
+    assert isinstance(outcome, Outcome)
+    has_events = handovers or outcome.detections or not isinstance(outcome.work, Job)
+    if has_events or entry.track.is_due(checkpoint_seconds):
+        outcome.checkpoint = entry.track.save()
 
 
 def _lose(entry: Entry, reason: str) -> None:

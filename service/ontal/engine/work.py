@@ -45,6 +45,7 @@ class Outcome:
     backbone_seconds: float = 0.0
     head_seconds: float = 0.0
     failed: bool = False  # the detector's state was lost
+    checkpoint: bytes | None = None  # the track's state after this work, where one is due
 
 
 @dataclass(frozen=True, slots=True)

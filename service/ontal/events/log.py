@@ -71,14 +71,19 @@ class EventLog:
             wanted *= 4
 
     async def follow(
-        self, cursor: str = "", filter: pb.EventFilter | None = None, limit: int = 100
+        self,
+        cursor: str = "",
+        filter: pb.EventFilter | None = None,
+        limit: int = 100,
+        stopping: asyncio.Future[bool] | None = None,
     ) -> AsyncGenerator[Page]:
         """A page whenever the log moves on, empty if nothing matched. It waits out a store that is
-        down, and ends only when the filter's `until` has passed."""
+        down, and ends at the head of the log once the filter's `until` has passed or `stopping`
+        is done."""
         last = Selection(filter).last
         while True:
             try:
-                is_over = position_at(time.time()) > last
+                is_over = position_at(time.time()) > last or (stopping and stopping.done())
                 page = await self.read(cursor, filter, limit)
                 if page.cursor != cursor:
                     yield page
@@ -88,6 +93,8 @@ class EventLog:
                         return
                     await self._store.wait(parse_cursor(cursor))
             except StoreDown:
+                if is_over:
+                    raise
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def saved_cursor(self, name: str) -> str | None:

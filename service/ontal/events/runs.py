@@ -2,11 +2,10 @@
 
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from ontal.engine.work import SAME_SECONDS
+from ontal.events.checkpoints import OpenAction, RunState
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.oat.detections import Detection
 
@@ -19,63 +18,64 @@ KINDS = {
 CLOCK_DRIFT = 1e-3
 LONGEST_DELIVERY_SECONDS = 30.0
 LATEST_TIMESTAMP = 253_402_300_799  # the end of the year 9999, and of protobuf's Timestamp
+KEPT_SOURCE_OFFSETS = 256
 
 
 class Run:
-    def __init__(
-        self, stream: str, resume: pb.ResumePoint | None, publish: Callable[[pb.Event], None]
-    ) -> None:
-        resume = resume or pb.ResumePoint(run=uuid.uuid4().hex)
-        self.stream = stream
-        self.id = resume.run
-        self.sequence = resume.sequence
-        self.position_seconds = resume.position_seconds
-        self.model = ""
-        self.origin: float | None = None  # the wall-clock time of stream time zero
-        self._publish = publish
-        self._emitted_seconds = 0.0
-        self._started: dict[int, tuple[str, Detection]] = {}
-        # From which stream time on the source's clock was ahead by how much.
-        self._source_offsets: deque[tuple[float, float]] = deque(maxlen=256)
-        if resume.HasField("source_seconds"):
-            self.note_source_clock(resume.position_seconds, resume.source_seconds)
+    def __init__(self, stream: str, state: RunState) -> None:
+        self.stream, self.state = stream, state
+        self._made: list[pb.Event] = []
 
-    def resume_point(self) -> pb.ResumePoint:
-        return pb.ResumePoint(
-            run=self.id,
-            position_seconds=self.position_seconds,
-            sequence=self.sequence,
-            source_seconds=self.source_seconds(self.position_seconds),
+    @classmethod
+    def from_point(cls, stream: str, point: pb.ResumePoint) -> Self:
+        """On the sender's word, when the store knows nothing of the run."""
+        position = point.position_seconds
+        run = cls(
+            stream, RunState(id=point.run, sequence=point.sequence, position_seconds=position)
         )
+        if point.HasField("source_seconds"):
+            run.note_source_clock(position, point.source_seconds)
+        return run
+
+    @property
+    def position_seconds(self) -> float:
+        return self.state.position_seconds
+
+    def take_events(self) -> list[pb.Event]:
+        events, self._made = self._made, []
+        return events
 
     def seconds_now(self) -> float:
         """The stream time that a live source has reached, whether or not we can see it."""
-        elapsed = 0.0 if self.origin is None else time.time() - self.origin
-        return max(self.position_seconds, elapsed)
+        origin = self.state.origin
+        return max(self.position_seconds, 0.0 if origin is None else time.time() - origin)
 
     def note_arrival(self, seconds: float, wall_time: float) -> None:
         """Video is only ever late, so the earliest arrivals show best when it was taken."""
-        origin = wall_time - seconds
-        if self.origin is not None and origin - self.origin < LONGEST_DELIVERY_SECONDS:
-            origin = min(origin, self.origin + CLOCK_DRIFT * (seconds - self.position_seconds))
-        self.origin = origin
+        origin, known = wall_time - seconds, self.state.origin
+        if known is not None and origin - known < LONGEST_DELIVERY_SECONDS:
+            origin = min(origin, known + CLOCK_DRIFT * (seconds - self.position_seconds))
+        self.state.origin = origin
 
     def note_source_clock(self, seconds: float, source_seconds: float) -> None:
-        offsets, offset = self._source_offsets, source_seconds - seconds
+        offsets, offset = self.state.source_offsets, source_seconds - seconds
         if not offsets or abs(offsets[-1][1] - offset) > SAME_SECONDS:
             offsets.append((seconds, offset))
+            del offsets[:-KEPT_SOURCE_OFFSETS]
 
     def source_seconds(self, seconds: float) -> float | None:
-        for since, offset in reversed(self._source_offsets):
+        offsets = self.state.source_offsets
+        for since, offset in reversed(offsets):
             if since <= seconds:
                 return seconds + offset
-        return seconds + self._source_offsets[0][1] if self._source_offsets else None
+        return seconds + offsets[0][1] if offsets else None
 
     def report_detection(self, found: Detection) -> None:
-        opened = self._started.pop(found.number, None)
-        id = opened[0] if opened else uuid.uuid4().hex
+        opened = self.state.started.pop(found.number, None)
+        id = opened.id if opened else uuid.uuid4().hex
         if found.kind == "started":
-            self._started[found.number] = id, found
+            action = OpenAction(id=id, label=found.label, start_seconds=found.start_seconds)
+            self.state.started[found.number] = action
         self._emit(
             KINDS[found.kind],
             found.start_seconds,
@@ -89,13 +89,13 @@ class Run:
 
     def cancel_started(self) -> None:
         """Keep the promise of every `started` event, even if the detector failed."""
-        for id, found in self._started.values():
-            kind = pb.EVENT_KIND_CANCELLED
-            self._emit(kind, found.start_seconds, None, id=id, label=found.label, truncated=True)
-        self._started.clear()
+        for action in self.state.started.values():
+            fields = {"id": action.id, "label": action.label, "truncated": True}
+            self._emit(pb.EVENT_KIND_CANCELLED, action.start_seconds, None, **fields)
+        self.state.started.clear()
 
     def report_gap(self, end_seconds: float, reason: str) -> None:
-        start, self.position_seconds = self.position_seconds, end_seconds
+        start, self.state.position_seconds = self.position_seconds, end_seconds
         self._emit(pb.EVENT_KIND_GAP, start, end_seconds, reason=reason)
 
     def report_offline(self, reason: str) -> None:
@@ -107,13 +107,14 @@ class Run:
     def _emit(
         self, kind: pb.EventKind.ValueType, start: float, end: float | None, **fields: Any
     ) -> None:
-        self.sequence += 1
+        state = self.state
+        state.sequence += 1
         event = pb.Event(
             kind=kind,
             stream=self.stream,
-            run=self.id,
-            sequence=self.sequence,
-            model=self.model,
+            run=state.id,
+            sequence=state.sequence,
+            model=state.model,
             start_seconds=start,
             end_seconds=end,
             source_start_seconds=self.source_seconds(start),
@@ -121,10 +122,10 @@ class Run:
             **{"id": uuid.uuid4().hex, "emitted_seconds": self.position_seconds, **fields},
         )
         # A video may end inside its last snippet, whose own events have been emitted already.
-        self._emitted_seconds = max(self._emitted_seconds, event.emitted_seconds)
-        event.emitted_seconds = self._emitted_seconds
-        origin = time.time() - self.position_seconds if self.origin is None else self.origin
+        state.emitted_seconds = max(state.emitted_seconds, event.emitted_seconds)
+        event.emitted_seconds = state.emitted_seconds
+        origin = time.time() - self.position_seconds if state.origin is None else state.origin
         for stamp, seconds in ((event.start_time, start), (event.end_time, end)):
             if seconds is not None:
                 stamp.FromMicroseconds(round(min(origin + seconds, LATEST_TIMESTAMP) * 1e6))
-        self._publish(event)
+        self._made.append(event)

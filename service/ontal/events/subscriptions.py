@@ -1,10 +1,13 @@
-"""Live readers. Each has a bounded queue, and is told if it ever misses an event."""
+"""Readers of snippets, which are not stored. Each has a bounded queue, and is told if it ever
+misses a message. Readers of events alone follow the log, and are only counted here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ontal.errors import OverCapacity, ServerStopping
+from ontal.events.filters import Selection
+from ontal.events.journal import Message
 from ontal.mailbox import Mailbox
 from ontal_client.v1 import ontal_pb2 as pb
 
@@ -14,14 +17,17 @@ MAX_UNREAD = 10_000
 
 @dataclass(eq=False)
 class Subscriber:
-    streams: frozenset[str]  # empty for all
     snippets: bool
-    unread: Mailbox[pb.Event | pb.Snippet] = field(default_factory=Mailbox)
+    selection: Selection = field(default_factory=Selection)
+    unread: Mailbox[Message] = field(default_factory=Mailbox)
 
-    def offer(self, message: pb.Event | pb.Snippet) -> None:
-        if self.streams and message.stream not in self.streams:
+    def offer(self, message: Message) -> None:
+        streams = self.selection.streams
+        if isinstance(message, pb.Event) and not self.selection.matches(message):
             return
-        if isinstance(message, pb.Snippet) and not self.snippets:
+        if isinstance(message, pb.Snippet) and not (
+            self.snippets and (not streams or message.stream in streams)
+        ):
             return
         if len(self.unread.items) < MAX_UNREAD:
             self.unread.put(message)
@@ -33,6 +39,7 @@ class Subscriber:
 class Subscriptions:
     def __init__(self) -> None:
         self._subscribers: set[Subscriber] = set()
+        self._closed = False
 
     def __len__(self) -> int:
         return len(self._subscribers)
@@ -42,10 +49,12 @@ class Subscriptions:
         return any(subscriber.snippets for subscriber in self._subscribers)
 
     @contextmanager
-    def subscribe(self, streams: Collection[str], snippets: bool) -> Iterator[Subscriber]:
+    def subscribe(self, selection: Selection, snippets: bool) -> Iterator[Subscriber]:
+        if self._closed:
+            raise ServerStopping
         if len(self._subscribers) >= MAX_SUBSCRIBERS:
             raise OverCapacity(f"The server has its limit of {MAX_SUBSCRIBERS} subscribers.")
-        subscriber = Subscriber(frozenset(streams), snippets)
+        subscriber = Subscriber(snippets, selection)
         self._subscribers.add(subscriber)
         try:
             yield subscriber
@@ -54,8 +63,10 @@ class Subscriptions:
 
     def publish(self, message: pb.Event | pb.Snippet) -> None:
         for subscriber in self._subscribers:
-            subscriber.offer(message)
+            if subscriber.snippets:
+                subscriber.offer(message)
 
     def close(self) -> None:
+        self._closed = True
         for subscriber in self._subscribers:
             subscriber.unread.end(ServerStopping())

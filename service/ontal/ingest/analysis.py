@@ -54,6 +54,11 @@ class VideoAnalysis:
 
     async def run(self, source: AsyncGenerator[Video]) -> None:
         """If the source fails, what it gave is analysed first, and then its error is raised."""
+        if self._stream.recorder:
+            start, offset = self._start_seconds, self._source_offset
+            source = self._stream.recorder.record(
+                source, start, None if offset is None else start + offset
+            )
         reading = asyncio.create_task(self._read(source))
         waiting = self._inbox.waiting
         try:
@@ -116,9 +121,13 @@ class VideoAnalysis:
             self._last_batch = [arrival.video for arrival in arrivals]
             self._remember(self._last_batch)
             await self._submit(await decoder(self._last_batch), lane, arrivals[0].at)
-        decoded = await decoder(None)
+        decoded, state = await decoder(None), self._stream.run.state
+        # A run that resumes after its last snippet sees no frame that would tell it the end.
+        stride = lane.track.model.manifest.recipe.stride_seconds
+        if state.end_seconds is None or not 0 <= decoded.seconds - state.end_seconds < stride:
+            state.end_seconds = decoded.seconds
         await self._submit(decoded, lane, time.monotonic())
-        lane.end_seconds = decoded.seconds
+        lane.end_seconds = state.end_seconds
         self._last_batch, self._skipped_because = [], "the model changed"
         return not more
 

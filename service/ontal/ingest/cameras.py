@@ -1,161 +1,228 @@
-"""The streams that the server pulls: from the settings, from the API, and from its last life."""
+"""Keeps every camera pulled by some server, and closes the runs that no one came back for."""
 
 import asyncio
+import hashlib
 import logging
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import NoReturn
 
-from google.protobuf import json_format
-
-from ontal.errors import CamerasInUse, NotReady
-from ontal.ingest.camera_file import CameraFile, SavedCamera
-from ontal.ingest.requests import check_config
-from ontal.ingest.stream import Stream
+from ontal.cluster.placement import (
+    WORKER_PREFIX,
+    Load,
+    Survey,
+    WorkerNote,
+    place,
+    should_give_one_up,
+)
+from ontal.errors import (
+    OverCapacity,
+    StoreDown,
+    StreamExists,
+    StreamMoved,
+    StreamRemoved,
+    UnknownStream,
+)
+from ontal.ingest.camera_list import Camera, CameraList
+from ontal.ingest.stream import LEASE_PREFIX, Stream
 from ontal.ingest.streams import Streams
-from ontal.ingest.supervisor import Supervisor
+from ontal.ingest.supervisor import Supervisor, waiting_status
 from ontal.ingest.urls import check_url
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SAVE_EVERY_SECONDS = 5.0
-# After a kill, sequence numbers jump ahead by about this much rather than repeat.
-SEQUENCE_RESERVE = 10_000
+# A camera that the worker whose turn it is has left for so many rounds is anyone's.
+ROUNDS_OF_PATIENCE = 3
+REMOVAL_POLL_SECONDS = 0.1
 
 
 class Cameras:
-    def __init__(self, streams: Streams, file: CameraFile | None) -> None:
-        self._streams, self._file = streams, file
-        self._cameras: dict[str, tuple[SavedCamera, Stream]] = {}
-        self._saving = asyncio.Lock()
+    def __init__(self, streams: Streams, listed: list[pb.AddStreamRequest]) -> None:
+        self._streams, self._pipeline = streams, streams.pipeline
+        self._list = CameraList(self._pipeline.store, listed)
+        alike = repr([self._pipeline.settings.model, sorted(self._list.listed)])
+        self._group = hashlib.sha256(alike.encode()).hexdigest()
+        self._survey = Survey([])
+        self._unowned_since: dict[str, float] = {}
+        self._started_at = time.monotonic()
+        self._changing = asyncio.Lock()
 
-    async def add(self, request: pb.AddStreamRequest) -> Stream:
+    def note(self) -> WorkerNote:
+        return WorkerNote(
+            capacity=self._pipeline.settings.max_streams,
+            overloaded=self._pipeline.engine.is_overloaded,
+            group=self._group,
+        )
+
+    async def check(self, request: pb.AddStreamRequest) -> Stream:
         check_url(request.url)
-        stream = Stream(self._streams.pipeline, request.config, live=True)
+        stream = Stream(self._pipeline, request.config, live=True, pulled=True)
         (await stream.choose_model()).manifest.recipe.require_backbone()
-        if self._file and not self._file.is_claimed:
-            try:
-                await self.restore([])
-            except InputError:
-                self._file.release()  # what could not be read must not be overwritten
-                raise
-        await self._start(SavedCamera(request), stream)
-        try:
-            await self.save()
-        except NotReady:
-            del self._cameras[request.config.id]
-            await self._streams.remove(request.config.id)
-            raise
         return stream
 
+    async def add(self, request: pb.AddStreamRequest) -> pb.Stream:
+        id = (await self.check(request)).config.id
+        async with self._changing:
+            await self._refresh()
+            if id in self._survey.streams or self._streams.get(id):
+                raise StreamExists(f"The stream {id!r} already has a source.")
+            loads = self._loads()
+            if sum(load.note.capacity - load.streams for load in loads) <= len(self._unowned()):
+                limit = sum(load.note.capacity for load in loads)
+                raise OverCapacity(f"The server has its limit of {limit} streams.")
+            await self._list.add(request)
+            await self._take_share()
+            return self._described()[id]
+
     async def remove(self, id: str) -> None:
-        """Also stops a push."""
-        stream, was_camera = self._streams.get(id), self._cameras.pop(id, None)
-        await self._streams.remove(stream.config.id)
-        if was_camera:
-            await self.save()
-
-    async def restore(self, listed: Iterable[pb.AddStreamRequest]) -> None:
-        """A listed camera takes its settings from the list, and its time from the file."""
-        saved: dict[str, SavedCamera] = {}
-        if self._file:
-            self._file.claim()
-            saved = {camera.request.config.id: camera for camera in self._file.read()}
-        wanted = {id: camera for id, camera in saved.items() if not camera.from_settings}
-        for request in listed:
-            earlier = saved.get(request.config.id, SavedCamera(request))
-            wanted[request.config.id] = replace(earlier, request=request, from_settings=True)
-        for camera in wanted.values():
-            config = camera.request.config
-            stream = Stream(self._streams.pipeline, config, live=True, resume=camera.resume)
-            stream.run.origin = camera.origin
-            if camera.from_settings:
-                (await stream.choose_model()).manifest.recipe.require_backbone()
-            await self._start(camera, stream)
-
-    async def save(self, reserve: int = SEQUENCE_RESERVE) -> None:
-        if not (self._file and self._file.is_claimed):
+        """Also stops a push, and on whichever server it runs."""
+        async with self._changing:
+            await self._refresh()
+            if not (await self._list.remove(id) or id in self._described()):
+                raise UnknownStream(id)
+            self._streams.camera_ids = frozenset(self._list.cameras)
+        if stream := self._streams.get(id):
+            stream.stop(StreamRemoved(id))
+            await asyncio.wait([stream.task])
             return
-        async with self._saving:
-            cameras = []
-            for camera, stream in self._cameras.values():
-                resume = stream.run.resume_point()
-                resume.sequence += reserve
-                cameras.append(replace(camera, resume=resume, origin=stream.run.origin))
-            await asyncio.to_thread(self._file.write, cameras)
+        await self._pipeline.store.recall(LEASE_PREFIX + id)
+        run = self._survey.streams.get(id, pb.Stream()).run
+        while (owned := Survey(await self._pipeline.store.leases()).streams.get(id)) and (
+            owned.run == run
+        ):
+            await asyncio.sleep(REMOVAL_POLL_SECONDS)
 
-    async def keep_saving(self, stopping: asyncio.Event) -> None:
-        """Ends with an exact save, so the server must have drained before `stopping` is set."""
-        while not stopping.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), SAVE_EVERY_SECONDS)
+    async def describe(self) -> dict[str, pb.Stream]:
+        """Every stream of every server. While the store is down, others' are as last seen."""
+        if not self._pipeline.store_problem:
+            async with self._changing:
+                with suppress(StoreDown):
+                    await self._refresh()
+        return self._described()
+
+    async def tend(self) -> None:
+        async with self._changing:
+            await self._refresh()
+            cameras = self._list.cameras
+            for stream in self._streams:
+                if stream.pulled and stream.config.id not in cameras:
+                    stream.stop(StreamRemoved(stream.config.id))
+            if self._pipeline.leases.may_take_over and not self._streams.is_draining:
+                await self._take_share()
+                self._even_out()
+                await self._clear_abandoned()
+
+    async def keep_tending(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._pipeline.leases.interval_seconds)
             try:
-                if self._cameras:
-                    await self.save(0 if stopping.is_set() else SEQUENCE_RESERVE)
-            except NotReady as error:
-                log.error("%s", error)
+                await self.tend()
+            except StoreDown:
+                pass
+            except Exception:
+                log.exception("The cameras could not be checked.")
 
-    async def _start(self, camera: SavedCamera, stream: Stream) -> None:
-        await self._streams.start(stream, Supervisor(stream, camera.request.url).run)
-        self._cameras[stream.config.id] = camera, stream
+    async def _refresh(self) -> None:
+        await self._list.refresh()
+        self._streams.camera_ids = frozenset(self._list.cameras)
+        self._survey = Survey(await self._pipeline.store.leases())
+
+    def _described(self) -> dict[str, pb.Stream]:
+        waiting = {id: waiting_status(each.request) for id, each in self._list.cameras.items()}
+        worker = self._pipeline.worker
+        others = {id: each for id, each in self._survey.streams.items() if each.worker != worker}
+        return waiting | others | {stream.config.id: stream.describe() for stream in self._streams}
+
+    def _loads(self) -> list[Load]:
+        return self._survey.loads(Load(self._pipeline.worker, self.note(), len(self._streams)))
+
+    def _unowned(self) -> list[str]:
+        ids = self._list.cameras.keys() - self._survey.streams.keys()
+        return sorted(id for id in ids if not self._streams.get(id))
+
+    async def _take_share(self) -> None:
+        now, loads, cameras = time.monotonic(), self._loads(), self._list.cameras
+        self._streams.camera_ids = frozenset(cameras)
+        self._unowned_since = {id: self._unowned_since.get(id, now) for id in self._unowned()}
+        patience = ROUNDS_OF_PATIENCE * self._pipeline.leases.interval_seconds
+        for id, since in self._unowned_since.items():
+            if (
+                LEASE_PREFIX + id in self._survey.expired
+                and not self._pipeline.leases.may_take_over
+            ):
+                continue
+            if chosen := place(loads[:1] if now - since > patience else loads):
+                chosen.streams += 1
+                if chosen is loads[0]:
+                    await self._pull(cameras[id])
+
+    async def _pull(self, camera: Camera) -> None:
+        stream = Stream(self._pipeline, camera.request.config, live=True, pulled=True)
+        supervisor = Supervisor(stream, camera)
+        with suppress(InputError):  # the next round tries again
+            await self._streams.start(stream, supervisor.begin, supervisor.run)
+            stream.task.add_done_callback(partial(_log_failure, stream))
+
+    def _even_out(self) -> None:
+        """A worker that joins or comes back gets its share, one camera between actions a round."""
+        loads = self._loads()
+        if not self._unowned_since and should_give_one_up(loads[0], loads):
+            idle = (each for each in self._streams if each.pulled and each.is_idle)
+            if stream := next(idle, None):
+                stream.stop(StreamMoved())
+
+    async def _clear_abandoned(self) -> None:
+        store, patience = self._pipeline.store, self._pipeline.settings.resume_seconds
+        for name, seconds in self._survey.expired.items():
+            # A sender cannot have resumed before there was a server to hear it.
+            if min(seconds, time.monotonic() - self._started_at) < patience:
+                continue
+            id = name.removeprefix(LEASE_PREFIX)
+            if name.startswith(WORKER_PREFIX):
+                if lease := await store.acquire(name, 0):
+                    await store.release(lease)
+            elif id != name and id not in self._list.cameras:
+                stream = Stream(self._pipeline, pb.StreamConfig(id=id), live=False)
+                with suppress(InputError):
+                    await self._streams.start(
+                        stream, partial(_reopen, stream), stream.close_restored
+                    )
+
+
+async def _reopen(stream: Stream) -> None:
+    stream.is_ending = True
+    if checkpoint := await stream.claim():
+        await stream.restore(checkpoint)
+
+
+def _log_failure(stream: Stream, task: asyncio.Task[InputError | None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("The camera %r failed.", stream.config.id, exc_info=error)
 
 
 @asynccontextmanager
 async def open_cameras(
-    streams: Streams, listed: list[pb.AddStreamRequest], path: Path | None
+    streams: Streams, listed: list[pb.AddStreamRequest]
 ) -> AsyncIterator[Cameras]:
-    file = CameraFile(path) if path else None
-    cameras, stopping = Cameras(streams, file), asyncio.Event()
+    cameras, pipeline = Cameras(streams, listed), streams.pipeline
+    for request in listed:
+        await cameras.check(request)
+    lease = await pipeline.leases.acquire(
+        WORKER_PREFIX + pipeline.worker,
+        lambda _: None,
+        lambda: b"" if streams.is_draining else cameras.note().model_dump_json().encode(),
+    )
+    assert lease  # the name is random
+    tending = asyncio.create_task(cameras.keep_tending())
     try:
-        if listed:
-            await cameras.restore(listed)
-        elif file and file.exists():
-            try:
-                await cameras.restore([])
-            except CamerasInUse as error:
-                log.warning("This server pulls no cameras. %s", error)
-        saving = asyncio.create_task(cameras.keep_saving(stopping))
-        try:
-            yield cameras
-        finally:
-            await streams.drain()
-            stopping.set()
-            await saving
+        await pipeline.leases.renew(lease)
+        await cameras.tend()
+        yield cameras
     finally:
-        if file:
-            file.release()
-
-
-def read_listed(entries: Iterable[str | dict[str, Any]]) -> list[pb.AddStreamRequest]:
-    """From ID=URL, or from a table with `url` and the fields of StreamConfig."""
-    requests: dict[str, pb.AddStreamRequest] = {}
-    for number, entry in enumerate(entries, 1):
-        try:
-            request = _read_entry(entry)
-            check_url(request.url)
-            check_config(request.config)
-            if requests.setdefault(request.config.id, request) is not request:
-                raise InputError(f"The id {request.config.id!r} is listed twice.")
-        except InputError as error:
-            raise InputError(f"Camera {number} in the settings: {error}") from None
-    return list(requests.values())
-
-
-def _read_entry(entry: object) -> pb.AddStreamRequest:
-    if isinstance(entry, str) and "://" not in entry.partition("=")[0]:
-        id, _, url = entry.partition("=")
-        entry = {"id": id, "url": url}
-    if not (isinstance(entry, dict) and isinstance(entry.get("url"), str)):
-        raise InputError("It must be ID=URL, or a table with an id and a url.")
-    request = pb.AddStreamRequest(url=entry["url"])
-    for key in entry.keys() - {"url"}:
-        try:
-            json_format.ParseDict({key: entry[key]}, request.config)
-        except (json_format.Error, TypeError, OverflowError):
-            known = ", ".join(pb.StreamConfig.DESCRIPTOR.fields_by_name)
-            raise InputError(f"{key!r} is not one of url, {known}, or has a wrong type.") from None
-    return request
+        tending.cancel()
+        await streams.drain()
+        await pipeline.leases.release(lease)

@@ -46,6 +46,8 @@ class Inbox:
         await self.waiting.until(
             lambda: len(self.waiting.items) < most_items and self._bytes < most_bytes
         )
+        if isinstance(video, Packet) and video.audio:  # only clips use it
+            video = replace(video, audio=())
         arrival = Arrival(video, time.monotonic())
         self._bytes += arrival.size
         self.waiting.put(arrival)

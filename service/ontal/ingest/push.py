@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
+from functools import partial
 
-from ontal.errors import IdleTooLong, ServerStopping
+from ontal.errors import IdleTooLong, Interrupted, ServerStopping, StreamTakenOver
 from ontal.events.subscriptions import MAX_UNREAD, Subscriber
 from ontal.ingest import requests
 from ontal.ingest.analysis import VideoAnalysis
+from ontal.ingest.resuming import begin_push, lead_seconds, missed_events
 from ontal.ingest.stream import Stream
 from ontal.ingest.streams import Streams
 from ontal.ingest.worker_jobs import Video, demux_bytes
@@ -27,7 +29,8 @@ class Push:
     def __init__(self, streams: Streams, incoming: AsyncIterator[pb.PushRequest]) -> None:
         self._streams, self._incoming = streams, incoming
         self._idle_seconds = streams.pipeline.settings.idle_seconds
-        self._sender = Subscriber(frozenset(), snippets=False)
+        self._sender = Subscriber(snippets=False)
+        self._opening = pb.PushOpen()
         self._stream: Stream | None = None
         self._opened: pb.PushOpened | None = None
         self._accepted = asyncio.Event()
@@ -37,28 +40,39 @@ class Push:
         await self._accepted.wait()
         if self._opened:
             yield pb.PushResponse(opened=self._opened)
+            log = self._streams.pipeline.log
+            async for event in missed_events(log, self._opening, self._opened.resume.sequence):
+                yield pb.PushResponse(event=event)
         try:
             async for message in self._sender.unread:
                 if isinstance(message, pb.Event):
                     yield pb.PushResponse(event=message)
-                else:
+                elif isinstance(message, pb.Snippet):
                     yield pb.PushResponse(snippet=message)
+                else:
+                    yield pb.PushResponse(resume=message)
         except ServerStopping:
-            if self._stream and self._opened:
-                yield pb.PushResponse(resume=self._stream.run.resume_point())
+            if self._stream and self._opened and self._stream.reporter.writer.settled.is_set():
+                yield pb.PushResponse(resume=self._stream.reporter.resume_point())
             raise
 
     def cancel(self) -> None:
-        self._task.cancel()
+        if self._stream:
+            kind = Interrupted if self._opening.will_resume else InputError
+            self._stream.stop(kind("The push broke off before its end."))
+        else:
+            self._task.cancel()
 
     async def _serve(self) -> None:
-        error: Exception | None = None
+        error: Exception | None
         try:
-            stream = self._stream = await self._open()
-            await self._streams.start(stream, lambda: self._analyse(stream))
-            await stream.task
+            stream = await self._open()
+            begin = partial(begin_push, stream, self._opening)
+            await self._streams.start(stream, begin, partial(self._analyse, stream))
+            self._stream = stream
+            error = await stream.task
         except asyncio.CancelledError:
-            error = self._stream.stopped_by if self._stream else None
+            error = ServerStopping()
         except Exception as failure:
             error = failure
         self._sender.unread.end(error)
@@ -68,31 +82,30 @@ class Push:
         request = await self._receive()
         if request is None or not request.HasField("open"):
             raise InputError("A push must begin with an `open` message.")
-        opening, resume = request.open, None
+        opening = self._opening = request.open
         if opening.HasField("resume"):
-            requests.check_resume(resume := opening.resume)
+            requests.check_resume(opening.resume)
+            # The broken call may still seem alive from here.
+            earlier = self._streams.get(opening.config.id)
+            if earlier and not earlier.pulled and earlier.run.state.id == opening.resume.run:
+                earlier.stop(StreamTakenOver())
         self._sender.snippets = opening.snippets
-        stream = Stream(
-            self._streams.pipeline,
-            opening.config,
-            live=opening.live,
-            resume=resume,
-            sender=self._sender,
-        )
+        stream = Stream(self._streams.pipeline, opening.config, live=opening.live)
         stream.status.state = pb.STREAM_STATE_ONLINE
-        if not opening.live:
-            stream.run.origin = time.time() - stream.run.position_seconds
         return stream
 
     async def _analyse(self, stream: Stream) -> None:
-        model = await stream.choose_model()
-        self._opened = pb.PushOpened(run=stream.run.id, model=_describe(model.manifest))
+        manifest, reporter = stream.next_model.manifest, stream.reporter
+        reporter.sender, reporter.acknowledges = self._sender, self._opening.will_resume
+        reporter.lead_seconds = lead_seconds(manifest.recipe)
+        point = reporter.resume_point()
+        self._opened = pb.PushOpened(run=point.run, model=_describe(manifest), resume=point)
         self._accepted.set()
         if (first := await self._receive()) is None:
             return None
         if first.HasField("features"):
             return await self._analyse_features(stream, first)
-        model.manifest.recipe.require_backbone()
+        manifest.recipe.require_backbone()
         position = stream.run.position_seconds
         analysis = VideoAnalysis(
             stream, start_seconds=position, source_seconds=stream.run.source_seconds(position)
@@ -121,7 +134,8 @@ class Push:
                 yield requests.read_packet(packet)
 
     async def _demux(self, first: pb.PushRequest) -> AsyncGenerator[Video]:
-        async with self._streams.pipeline.workers.run(demux_bytes) as worker:
+        pipeline = self._streams.pipeline
+        async with pipeline.workers.run(demux_bytes, pipeline.settings.clips) as worker:
             feeding = asyncio.create_task(self._feed(worker, first))
             try:
                 while video := await worker.receive():
@@ -158,10 +172,16 @@ class Push:
             request = await self._receive()
 
     async def _receive(self) -> pb.PushRequest | None:
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(self._idle_seconds):
-                return await anext(self._incoming, None)
-        raise IdleTooLong(f"The sender sent nothing for {self._idle_seconds:g} s.")
+                request = await anext(self._incoming, None)
+        except TimeoutError:
+            raise IdleTooLong(f"The sender sent nothing for {self._idle_seconds:g} s.") from None
+        if request is None and self._opening.will_resume:
+            # gRPC ends a broken call's requests just as it ends a whole one's.
+            self.cancel()
+            await asyncio.Future()
+        return None if request is None or request.HasField("end") else request
 
     async def _let_sender_read(self) -> None:
         unread = self._sender.unread

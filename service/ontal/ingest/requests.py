@@ -5,12 +5,14 @@ from fractions import Fraction
 
 import numpy as np
 
+from ontal.clips.sound_messages import read_audio_format, write_audio_format
+from ontal.events.cursors import parse_cursor
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
 from ontal_models.registry.manifest import Manifest
 from ontal_models.video.crop import Crop
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
+from ontal_models.video.packets import AudioPacket, CodecConfig, Packet, RawFrame
 
 MAX_ID_LENGTH = 128
 MAX_CONFIG_BYTES = 64 << 10
@@ -55,6 +57,8 @@ def check_width(width: int, model: Manifest) -> None:
 
 def check_resume(point: pb.ResumePoint) -> None:
     check_id(point.run, "run")
+    if point.cursor:
+        parse_cursor(point.cursor)
     in_range = 0 <= point.position_seconds <= MAX_POSITION_SECONDS and point.sequence < 2**62
     if not (in_range and math.isfinite(point.source_seconds)):
         raise InputError("The resume point is not one that a server gave.")
@@ -111,6 +115,7 @@ def read_format(message: pb.VideoFormat) -> CodecConfig:
         color_range=message.color_range,
         codec_tag=message.codec_tag,
         bits_per_coded_sample=message.bits_per_coded_sample,
+        audio=read_audio_format(message.audio) if message.HasField("audio") else None,
     )
 
 
@@ -121,7 +126,7 @@ def write_format(config: CodecConfig) -> pb.VideoFormat:
         else value
         for name, value in vars(config).items()
     }
-    return pb.VideoFormat(**fields)  # type: ignore[arg-type]
+    return pb.VideoFormat(**fields | {"audio": write_audio_format(config.audio)})  # type: ignore[arg-type]
 
 
 def read_packet(message: pb.Packet) -> Packet:
@@ -134,11 +139,13 @@ def read_packet(message: pb.Packet) -> Packet:
         discard=message.discard,
         corrupt=message.corrupt,
         new_extradata=message.new_extradata,
+        audio=tuple(AudioPacket(each.data, each.pts) for each in message.audio),
     )
 
 
 def write_packet(packet: Packet) -> pb.Packet:
-    return pb.Packet(**{name: getattr(packet, name) for name in packet.__slots__})
+    fields = {name: getattr(packet, name) for name in packet.__slots__}
+    return pb.Packet(**fields | {"audio": [each._asdict() for each in packet.audio]})
 
 
 def read_frame(message: pb.Frame) -> RawFrame:

@@ -1,55 +1,146 @@
-"""One open stream, pushed or pulled: its model, its run, and what it reports."""
+"""One open stream, pushed or pulled: its lease, its model, and its place in the engine."""
 
 import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from ontal.engine.lanes import Lane
 from ontal.engine.models import Choice, LoadedModel
 from ontal.engine.tracks import Successor, Track
-from ontal.engine.work import Job, Outcome, Result
+from ontal.errors import Interrupted, StreamExists, StreamRemoved, StreamTakenOver
+from ontal.events.checkpoints import Checkpoint
+from ontal.events.journal import Writer
 from ontal.events.runs import Run
-from ontal.events.subscriptions import Subscriber
+from ontal.events.stores.interface import Standing
+from ontal.ingest.reporting import Reporter
 from ontal.ingest.requests import check_classes, check_config, options_of
 from ontal.pipeline import Pipeline
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
-from ontal_models.video.snippets import Gap, Snippet
+
+log = logging.getLogger(__name__)
+
+LEASE_PREFIX = "stream/"
 
 
 class Stream:
-    task: asyncio.Task[None]  # set once the stream has been admitted
+    task: asyncio.Task[InputError | None]  # set once admitted; its result is why the stream ended
 
     def __init__(
-        self,
-        pipeline: Pipeline,
-        config: pb.StreamConfig,
-        *,
-        live: bool,
-        resume: pb.ResumePoint | None = None,
-        sender: Subscriber | None = None,
+        self, pipeline: Pipeline, config: pb.StreamConfig, *, live: bool, pulled: bool = False
     ) -> None:
         check_config(config)
-        self.pipeline = pipeline
-        self.config = config
-        self.live = live
-        self.run = Run(config.id, resume, self._publish_event)
-        self.status = pb.Stream(config=config, run=self.run.id)
+        self.pipeline, self.config, self.live, self.pulled = pipeline, config, live, pulled
+        self.reporter = Reporter(pipeline, config, live, pulled)
+        self.status = self.reporter.status
+        self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds)
         self.model: LoadedModel | None = None  # the newest version that suits this stream
         self.stopped_by: InputError | None = None
-        self._sender = sender
+        self.is_ending = False
+        self._work: asyncio.Future[None] | None = None
         self._track: Track | None = None
+        self._restored: Track | None = None  # from a checkpoint, until a lane takes it
+        self._has_lease = False
+
+    @property
+    def run(self) -> Run:
+        return self.reporter.run
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.run.state.started
+
+    @property
+    def next_model(self) -> LoadedModel:
+        """The version that the next lane begins with."""
+        assert self.model
+        return self._restored.model if self._restored else self.model
 
     def describe(self) -> pb.Stream:
-        self.status.model = self.run.model
-        self.status.position_seconds = self.run.position_seconds
-        return self.status
+        state, status = self.run.state, self.status
+        status.run, status.model = state.id, state.model
+        status.position_seconds = state.position_seconds
+        return status
+
+    async def stored_checkpoint(self) -> Checkpoint | None:
+        data = await self.pipeline.store.checkpoint(LEASE_PREFIX + self.config.id)
+        return None if data is None else Checkpoint.load(data)
+
+    async def claim(self, *, force: bool = False) -> Checkpoint | None:
+        """Become the id's one writer, and return what the last one left."""
+        lease = await self.pipeline.leases.acquire(
+            LEASE_PREFIX + self.config.id,
+            self._lose_lease,
+            lambda: self.describe().SerializeToString(),
+            force=force,
+        )
+        if lease is None:
+            raise StreamExists(f"The stream {self.config.id!r} already has a source.")
+        self._has_lease = True
+        self.reporter.writer = Writer(
+            self.pipeline.journal, lease, self.reporter.deliver, lambda: self._lose_lease("lost")
+        )
+        return await self.stored_checkpoint()
+
+    async def restore(self, checkpoint: Checkpoint) -> None:
+        """Take up the checkpoint's run. Its detector goes on in the next lane."""
+        self.reporter.run = Run(self.config.id, checkpoint.run)
+        try:
+            if checkpoint.track:
+                model = await self.pipeline.models.version(checkpoint.run.model)
+                config = pb.StreamConfig.FromString(checkpoint.config)
+                self._restored = Track(model, options_of(config), checkpoint.track)
+        except InputError as error:
+            log.warning("The open actions of %r are cancelled: %s", self.config.id, error)
+        if self._restored is None and checkpoint.run.started:
+            self.reporter.close_detector()
+
+    async def close_restored(self) -> None:
+        """Close the actions that a checkpoint holds open, where no video will follow them."""
+        if self._restored:
+            async with self.lane():
+                pass
+
+    async def begin_run(self, run: Run, earlier: Checkpoint | None) -> None:
+        if earlier:
+            await self.restore(earlier)
+            await self.close_restored()
+        self.reporter.run = run
+        if self.model:
+            run.state.model = self.model.manifest.reference
+        self.reporter.commit(b"")
+        await self.reporter.writer.settled.wait()
+
+    async def live_out(
+        self, begin: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[None]]
+    ) -> InputError | None:
+        """Only `work` is ever cancelled, so that no lease or event is left halfway."""
+        try:
+            await begin()
+            await self.pipeline.leases.renew(self.reporter.writer.lease)  # shows it to others
+            # Only now: the video of the actions that `begin` closed went with their server.
+            self.reporter.on_event = self.recorder.note if self.recorder else None
+            if self.stopped_by is None:
+                self._work = asyncio.ensure_future(work())
+                await asyncio.wait([self._work])
+                if not self._work.cancelled():
+                    self._work.result()
+        except InputError as error:
+            self.stopped_by = self.stopped_by or error
+        finally:
+            self.is_ending = True
+            await self._end()
+        return self.stopped_by
 
     def stop(self, reason: InputError) -> None:
-        if self.stopped_by is None:
-            self.stopped_by = reason
-            self.task.cancel()
+        """After `Interrupted`, open actions stay open in the checkpoint for whoever goes on."""
+        if self.stopped_by is None and not self.is_ending:
+            self.stopped_by, self.is_ending = reason, True
+            self.reporter.is_detached |= isinstance(reason, Interrupted)
+            if self._work:
+                self._work.cancel()
 
     async def choose_model(self) -> LoadedModel:
         self.follow(await self.pipeline.models.choose(self.config.model))
@@ -73,85 +164,55 @@ class Stream:
             return
         self.model = choice.model
         if self._track:
-            deadline = time.monotonic() + self.pipeline.settings.model_switch_seconds
-            self._track.successor = Successor(choice.model, deadline)
-        else:
-            self.run.model = choice.model.manifest.reference
+            self._offer_model(self._track)
+        elif not self._restored:
+            self.run.state.model = choice.model.manifest.reference
+
+    def lane(self) -> AbstractAsyncContextManager[Lane]:
+        """A place in the engine, from where the run stands."""
+        track, self._restored = self._restored, None
+        return self._lane(track or Track(self.next_model, options_of(self.config)))
 
     @asynccontextmanager
-    async def lane(self) -> AsyncIterator[Lane]:
-        """A place in the engine, from where the run stands, with a fresh detector."""
-        assert self.model
-        self._track = Track(self.model, options_of(self.config))
+    async def _lane(self, track: Track) -> AsyncIterator[Lane]:
+        self._track = track
+        self._offer_model(track)
         try:
             async with self.pipeline.engine.lane(
-                self._track,
+                track,
                 live=self.live,
                 start_seconds=self.run.position_seconds,
-                report=self._report,
+                report=self.reporter.report,
             ) as lane:
                 yield lane
         finally:
             self._track = None
-            self.run.cancel_started()
+            if self.run.state.started:
+                self.reporter.close_detector()
 
-    def report_gap(self, end_seconds: float, reason: str) -> None:
-        if self.live and self.run.origin is not None:  # video that was lost had arrived too
-            self.run.origin = min(self.run.origin, time.time() - end_seconds)
-        self.status.gap_seconds += end_seconds - self.run.position_seconds
-        self.run.report_gap(end_seconds, reason)
+    def _offer_model(self, track: Track) -> None:
+        if self.model and (track.successor or self.model is not track.model):
+            deadline = time.monotonic() + self.pipeline.settings.model_switch_seconds
+            track.successor = Successor(self.model, deadline)
 
-    def _report(self, result: Result) -> None:
-        self.run.model = result.model.reference
-        work = result.work if isinstance(result, Outcome) else None
-        if isinstance(work, Job):
-            self._advance(work)
-        for detection in result.detections:
-            self.run.report_detection(detection)
-        if isinstance(result, Outcome) and result.failed:
-            self.run.cancel_started()
-        if isinstance(work, Gap):
-            self.report_gap(work.end_seconds, work.reason)
-        elif isinstance(work, Job) and isinstance(result, Outcome):
-            self._report_snippet(work, result)
+    def _lose_lease(self, standing: Standing) -> None:
+        if standing == "recalled":
+            return self.stop(StreamRemoved(self.config.id))
+        self.reporter.is_detached = True
+        self.stop(StreamTakenOver())
+        self.stopped_by = StreamTakenOver()  # even if it was ending, since its end was not stored
+        return None
 
-    def _advance(self, job: Job) -> None:
-        if self.live:
-            self.run.note_arrival(job.end_seconds, time.time() - time.monotonic() + job.arrived_at)
-        if isinstance(job.content, Snippet):
-            self.run.note_source_clock(job.end_seconds, job.content.source_seconds)
-        self.run.position_seconds = job.end_seconds
-        self.status.analysed_seconds += job.end_seconds - job.start_seconds
-
-    def _report_snippet(self, job: Job, outcome: Outcome) -> None:
-        lag = time.monotonic() - job.arrived_at
-        self.status.lag.FromNanoseconds(round(lag * 1e9))
-        stages = {
-            "decode": job.queued_at - job.arrived_at,
-            "queue": outcome.started_at - job.queued_at,
-            "backbone": outcome.backbone_seconds,
-            "head": outcome.head_seconds,
-        }
-        for stage, seconds in (*stages.items(), ("total", lag)):
-            self.pipeline.metrics.stages[stage].observe(seconds)
-        if (self._sender and self._sender.snippets) or self.pipeline.subscriptions.want_snippets:
-            assert outcome.scores is not None
-            snippet = pb.Snippet(
-                stream=self.config.id,
-                start_seconds=job.start_seconds,
-                end_seconds=job.end_seconds,
-                scores=dict(zip(outcome.model.classes, outcome.scores.tolist(), strict=True)),
-            )
-            for stage, seconds in stages.items():
-                getattr(snippet, stage).FromNanoseconds(round(seconds * 1e9))
-            self._publish(snippet)
-
-    def _publish_event(self, event: pb.Event) -> None:
-        kind = pb.EventKind.Name(event.kind).removeprefix("EVENT_KIND_").lower()
-        self.pipeline.metrics.events.labels(kind, event.label).inc()
-        self._publish(event)
-
-    def _publish(self, message: pb.Event | pb.Snippet) -> None:
-        self.pipeline.subscriptions.publish(message)
-        if self._sender:
-            self._sender.offer(message)
+    async def _end(self) -> None:
+        if not self._has_lease:
+            return
+        writer = self.reporter.writer
+        try:
+            if not self.reporter.is_detached:
+                await self.close_restored()
+            await writer.settled.wait()
+        finally:
+            # Without a run of its own, it cannot vouch for what the last writer left open.
+            goes_on = self.pulled and not isinstance(self.stopped_by, StreamRemoved)
+            unfinished = goes_on or self.reporter.is_detached or self._work is None
+            await self.pipeline.leases.release(writer.lease, unfinished=unfinished)

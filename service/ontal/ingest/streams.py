@@ -1,11 +1,11 @@
-"""The table of open streams: who may open one, who stops one, and which model each follows."""
+"""This server's open streams: who may open one, who stops one, and which model each follows."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 
-from ontal.errors import OverCapacity, ServerStopping, StreamExists, StreamRemoved, UnknownStream
+from ontal.errors import OverCapacity, ServerStopping, StreamExists
 from ontal.ingest.stream import Stream
 from ontal.pipeline import Pipeline, open_pipeline
 from ontal.settings import ServerSettings
@@ -13,48 +13,61 @@ from ontal.settings import ServerSettings
 log = logging.getLogger(__name__)
 
 PROMOTION_POLL_SECONDS = 1.0
+STORE_PATIENCE_SECONDS = 10.0
 
 
 class Streams:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
+        self.camera_ids: frozenset[str] = frozenset()  # taken even while no server pulls them
+        self.is_draining = False
         self._open: dict[str, Stream] = {}
-        self._draining = False
 
     def __iter__(self) -> Iterator[Stream]:
         return (self._open[id] for id in sorted(self._open))
 
-    def get(self, id: str) -> Stream:
-        if id not in self._open:
-            raise UnknownStream(f"There is no stream {id[:200]!r}.")
-        return self._open[id]
+    def __len__(self) -> int:
+        return len(self._open)
 
-    async def start(self, stream: Stream, work: Callable[[], Coroutine[None, None, None]]) -> None:
+    def get(self, id: str) -> Stream | None:
+        return self._open.get(id)
+
+    async def start(
+        self,
+        stream: Stream,
+        begin: Callable[[], Awaitable[None]],
+        work: Callable[[], Awaitable[None]],
+    ) -> None:
         """Admit the stream, or refuse it at once. It holds its place until `work` ends."""
         id, limit = stream.config.id, self.pipeline.settings.max_streams
-        if (earlier := self._open.get(id)) and earlier.task.cancelling():
+        if (earlier := self._open.get(id)) and earlier.is_ending:
             await asyncio.wait([earlier.task])  # its sender may be the one who is asking
-        if self._draining:
+        if self.is_draining:
             raise ServerStopping
-        if id in self._open:
+        if id in self._open or (id in self.camera_ids and not stream.pulled):
             raise StreamExists(f"The stream {id!r} already has a source.")
         if len(self._open) >= limit:
             raise OverCapacity(f"The server has its limit of {limit} streams.")
         self._open[id] = stream
-        stream.task = asyncio.create_task(work())
+        stream.task = asyncio.create_task(stream.live_out(begin, work))
         stream.task.add_done_callback(lambda _: self._open.pop(id))
-
-    async def remove(self, id: str) -> None:
-        stream = self.get(id)
-        stream.stop(StreamRemoved(f"The stream {id!r} was removed."))
-        await asyncio.wait([stream.task])
 
     async def drain(self) -> None:
         """Close every open action, and tell senders and readers to come back."""
-        self._draining = True
+        self.is_draining = True
         for stream in self._open.values():
             stream.stop(ServerStopping())
-        await asyncio.gather(*(each.task for each in self._open.values()), return_exceptions=True)
+        patience = STORE_PATIENCE_SECONDS
+        while tasks := [stream.task for stream in self._open.values()]:
+            await asyncio.wait(tasks, timeout=patience / 10)
+            if self.pipeline.store_problem and (patience := patience - 1) <= 0:
+                log.error(
+                    "Stopping with %d messages unstored. Their streams go on from earlier "
+                    "checkpoints: a file is analysed again, and a camera gets a gap.",
+                    self.pipeline.journal.waiting,
+                )
+                for task in tasks:
+                    task.cancel()
         self.pipeline.subscriptions.close()
 
     async def follow_promotions(self) -> None:
@@ -76,7 +89,7 @@ class Streams:
 
 @asynccontextmanager
 async def open_streams(settings: ServerSettings) -> AsyncIterator[Streams]:
-    """Everything that a server has except its sockets."""
+    """Everything that a server has except its sockets and cameras."""
     async with open_pipeline(settings) as pipeline:
         streams = Streams(pipeline)
         following = asyncio.create_task(streams.follow_promotions())

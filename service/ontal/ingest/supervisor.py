@@ -8,8 +8,11 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from ontal.errors import StreamRemoved
+from ontal.errors import StreamMoved, StreamRemoved
+from ontal.events.checkpoints import RunState
+from ontal.events.runs import Run
 from ontal.ingest.analysis import VideoAnalysis
+from ontal.ingest.camera_list import Camera
 from ontal.ingest.stream import Stream
 from ontal.ingest.urls import check_destination
 from ontal.ingest.worker_jobs import Video, demux_url
@@ -29,16 +32,36 @@ PLAYLIST_TIMEOUT_FACTOR = 4
 FIRST_PICTURE_SECONDS = 60.0
 
 
+def waiting_status(request: pb.AddStreamRequest) -> pb.Stream:
+    return pb.Stream(
+        config=request.config, url=redact(request.url), state=pb.STREAM_STATE_CONNECTING
+    )
+
+
 class Supervisor:
-    def __init__(self, stream: Stream, url: str) -> None:
-        self.stream, self.url = stream, url
-        stream.status.url, stream.status.state = redact(url), pb.STREAM_STATE_CONNECTING
+    def __init__(self, stream: Stream, camera: Camera) -> None:
+        self.stream, self.url, self._run_id = stream, camera.request.url, camera.run
+        stream.status.CopyFrom(waiting_status(camera.request))
+        stream.status.worker = stream.pipeline.worker
         self._timeout = stream.pipeline.settings.camera_timeout_seconds
-        if urlsplit(url).path.lower().endswith(".m3u8"):
+        if urlsplit(self.url).path.lower().endswith(".m3u8"):
             self._timeout *= PLAYLIST_TIMEOUT_FACTOR
-        self._absent_because = "the server was not running"
+        self._absent_because = "no server was pulling the camera"
         self._connected = False
         self._retry_seconds = FIRST_RETRY_SECONDS
+
+    async def begin(self) -> None:
+        """A camera's run goes on from server to server, but its open actions end at the change."""
+        stream = self.stream
+        earlier = await stream.claim()
+        if earlier and earlier.pulled and self._run_id in (None, earlier.run.id):
+            await stream.restore(earlier)
+            await stream.close_restored()
+        else:
+            state = RunState(id=self._run_id) if self._run_id else RunState()
+            await stream.begin_run(Run(stream.config.id, state), earlier)
+        with suppress(InputError):  # each attempt reports it
+            await stream.choose_model()
 
     async def run(self) -> None:
         stream = self.stream
@@ -50,10 +73,13 @@ class Supervisor:
                 stream.status.reconnects += 1
         except asyncio.CancelledError:
             is_offline = stream.status.state == pb.STREAM_STATE_OFFLINE
-            if not isinstance(stream.stopped_by, StreamRemoved):
+            if isinstance(stream.stopped_by, StreamMoved):
+                self._go_offline(str(stream.stopped_by))
+            elif not isinstance(stream.stopped_by, StreamRemoved):
                 self._go_offline("The server is stopping.")
             elif is_offline and (now := stream.run.seconds_now()) > stream.run.position_seconds:
-                stream.report_gap(now, self._absent_because)
+                stream.reporter.report_gap(now, self._absent_because)
+                stream.reporter.commit()
             raise
 
     async def _attempt(self) -> None:
@@ -63,7 +89,7 @@ class Supervisor:
             await check_destination(self.url)
             # FFmpeg's timeouts are loose, so they only stand behind ours.
             async with self.stream.pipeline.workers.run(
-                demux_url, self.url, 4 * self._timeout
+                demux_url, self.url, 4 * self._timeout, self.stream.pipeline.settings.clips
             ) as worker:
                 await self._analyse(worker)
         except InputError as error:
@@ -120,6 +146,7 @@ class Supervisor:
             self.stream.status.state = pb.STREAM_STATE_ONLINE
             self._retry_seconds = FIRST_RETRY_SECONDS
             self.stream.run.report_online(seconds)
+            self.stream.reporter.commit()
 
     def _go_offline(self, reason: str) -> None:
         status = self.stream.status
@@ -128,3 +155,4 @@ class Supervisor:
             log.warning("The camera %r is offline: %s", self.stream.config.id, reason)
             status.state = pb.STREAM_STATE_OFFLINE
             self.stream.run.report_offline(reason)
+            self.stream.reporter.commit()

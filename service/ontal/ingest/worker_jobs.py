@@ -80,12 +80,12 @@ def run_decoder(link: Link, plan: DecoderPlan) -> None:
         link.send(answer)
 
 
-def demux_url(link: Link, url: str, timeout_seconds: float) -> None:
-    _demux(link, lambda: open_url(url, timeout_seconds), _as_a_camera_would)
+def demux_url(link: Link, url: str, timeout_seconds: float, audio: bool) -> None:
+    _demux(link, lambda: open_url(url, timeout_seconds, audio=audio), _as_a_camera_would)
 
 
-def demux_bytes(link: Link) -> None:
-    _demux(link, lambda: open_bytes(_ReceivedBytes(link)), Demuxer.packets)
+def demux_bytes(link: Link, audio: bool) -> None:
+    _demux(link, lambda: open_bytes(_ReceivedBytes(link), audio=audio), Demuxer.packets)
 
 
 def _as_a_camera_would(demuxer: Demuxer) -> Iterator[Packet]:

@@ -19,6 +19,10 @@ PUBLIC_SERVICES = ("/grpc.health.", "/grpc.reflection.")
 ROLE_OF_METHOD = {
     "/ontal.v1.OntalService/Push": "push",
     "/ontal.v1.OntalService/Watch": "read",
+    "/ontal.v1.OntalService/ListEvents": "read",
+    "/ontal.v1.ClipService/GetClip": "read",
+    "/ontal.v1.ClipService/ListClips": "read",
+    "/ontal.v1.ClipService/ReadClip": "read",
     "/ontal.v1.OntalService/GetStream": "read",
     "/ontal.v1.OntalService/ListStreams": "read",
 }

@@ -173,6 +173,7 @@ class PushRequest(_message.Message):
     CONTAINER_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
     container: _builtins.bytes
     """The next bytes of a container that can be read without seeking, such as MPEG-TS."""
     @_builtins.property
@@ -195,6 +196,10 @@ class PushRequest(_message.Message):
     def features(self) -> Global___Features:
         """Features made with the model's recipe."""
 
+    @_builtins.property
+    def end(self) -> Global___PushEnd:
+        """The last message of a push with `will_resume`. Without it, the call counts as broken."""
+
     def __init__(
         self,
         *,
@@ -204,12 +209,13 @@ class PushRequest(_message.Message):
         container: _builtins.bytes = ...,
         frame: Global___Frame | None = ...,
         features: Global___Features | None = ...,
+        end: Global___PushEnd | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "features", b"features", "format", b"format", "frame", b"frame", "input", b"input", "open", b"open", "packets", b"packets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "end", b"end", "features", b"features", "format", b"format", "frame", b"frame", "input", b"input", "open", b"open", "packets", b"packets"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "features", b"features", "format", b"format", "frame", b"frame", "input", b"input", "open", b"open", "packets", b"packets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "end", b"end", "features", b"features", "format", b"format", "frame", b"frame", "input", b"input", "open", b"open", "packets", b"packets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["open", "format", "packets", "container", "frame", "features"]  # noqa: Y015
+    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["open", "format", "packets", "container", "frame", "features", "end"]  # noqa: Y015
     _WhichOneofArgType_input: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_input) -> _WhichOneofReturnType_input | None: ...
 
@@ -241,7 +247,7 @@ class PushOpen(_message.Message):
     @_builtins.property
     def resume(self) -> Global___ResumePoint:
         """Continues an earlier run. Absent starts a new run at time zero. The server first sends the
-        events after the point's cursor, and goes on from its own checkpoint, which PushOpened gives.
+        events after the point's `sequence`, and goes on from its checkpoint, which PushOpened gives.
         """
 
     def __init__(
@@ -260,6 +266,23 @@ class PushOpen(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PushOpen: _TypeAlias = PushOpen  # noqa: Y015
+
+@_typing.final
+class PushEnd(_message.Message):
+    """Says that all the input has been sent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PushEnd: _TypeAlias = PushEnd  # noqa: Y015
 
 @_typing.final
 class ResumePoint(_message.Message):
@@ -282,7 +305,7 @@ class ResumePoint(_message.Message):
     source_seconds: _builtins.float
     """The source's own clock at that position. Absent for features."""
     cursor: _builtins.str
-    """The sender has had every event of the run up to this place in the log."""
+    """The cursor of that event, if the sender knows it. It speeds up the search for later ones."""
     lead_seconds: _builtins.float
     """Send video again from a keyframe at least this long before `source_seconds`. It is placed by
     its timestamps: earlier frames only fill the first clip, and a later start gives a gap.
@@ -352,6 +375,7 @@ class VideoFormat(_message.Message):
     COLOR_RANGE_FIELD_NUMBER: _builtins.int
     CODEC_TAG_FIELD_NUMBER: _builtins.int
     BITS_PER_CODED_SAMPLE_FIELD_NUMBER: _builtins.int
+    AUDIO_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """FFmpeg's name for the codec, such as "h264", "hevc" or "av1"."""
     extradata: _builtins.bytes
@@ -382,6 +406,10 @@ class VideoFormat(_message.Message):
     def sample_aspect_ratio(self) -> Global___Fraction:
         """A pixel's width over its height. Absent means square."""
 
+    @_builtins.property
+    def audio(self) -> Global___AudioFormat:
+        """The sound that the packets carry, for clips. Absent if there is none."""
+
     def __init__(
         self,
         *,
@@ -398,16 +426,83 @@ class VideoFormat(_message.Message):
         color_range: _builtins.int = ...,
         codec_tag: _builtins.bytes = ...,
         bits_per_coded_sample: _builtins.int = ...,
+        audio: Global___AudioFormat | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "color_space", b"color_space", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "audio", b"audio", "color_space", b"color_space", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "bits_per_coded_sample", b"bits_per_coded_sample", "codec", b"codec", "codec_tag", b"codec_tag", "color_range", b"color_range", "color_space", b"color_space", "extradata", b"extradata", "height", b"height", "mirrored", b"mirrored", "pixel_format", b"pixel_format", "rotation_degrees", b"rotation_degrees", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_color_space", b"_color_space", "audio", b"audio", "bits_per_coded_sample", b"bits_per_coded_sample", "codec", b"codec", "codec_tag", b"codec_tag", "color_range", b"color_range", "color_space", b"color_space", "extradata", b"extradata", "height", b"height", "mirrored", b"mirrored", "pixel_format", b"pixel_format", "rotation_degrees", b"rotation_degrees", "sample_aspect_ratio", b"sample_aspect_ratio", "time_base", b"time_base", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__color_space: _TypeAlias = _typing.Literal["color_space"]  # noqa: Y015
     _WhichOneofArgType__color_space: _TypeAlias = _typing.Literal["_color_space", b"_color_space"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__color_space) -> _WhichOneofReturnType__color_space | None: ...
 
 Global___VideoFormat: _TypeAlias = VideoFormat  # noqa: Y015
+
+@_typing.final
+class AudioFormat(_message.Message):
+    """Describes a stream's sound."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODEC_FIELD_NUMBER: _builtins.int
+    TIME_BASE_FIELD_NUMBER: _builtins.int
+    SAMPLE_RATE_FIELD_NUMBER: _builtins.int
+    CHANNELS_FIELD_NUMBER: _builtins.int
+    EXTRADATA_FIELD_NUMBER: _builtins.int
+    codec: _builtins.str
+    """FFmpeg's name for the codec, such as "aac" or "pcm_mulaw"."""
+    sample_rate: _builtins.int
+    """Samples a second."""
+    channels: _builtins.int
+    """1 for mono, 2 for stereo."""
+    extradata: _builtins.bytes
+    """The codec configuration. Empty when the packets carry it."""
+    @_builtins.property
+    def time_base(self) -> Global___Fraction:
+        """The seconds in one tick of its timestamps, which count from the same zero as the video's."""
+
+    def __init__(
+        self,
+        *,
+        codec: _builtins.str = ...,
+        time_base: Global___Fraction | None = ...,
+        sample_rate: _builtins.int = ...,
+        channels: _builtins.int = ...,
+        extradata: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time_base", b"time_base"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channels", b"channels", "codec", b"codec", "extradata", b"extradata", "sample_rate", b"sample_rate", "time_base", b"time_base"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AudioFormat: _TypeAlias = AudioFormat  # noqa: Y015
+
+@_typing.final
+class AudioPacket(_message.Message):
+    """A piece of compressed sound."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    PTS_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The codec's bytes."""
+    pts: _builtins.int
+    """The presentation timestamp, in ticks."""
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        pts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "pts", b"pts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AudioPacket: _TypeAlias = AudioPacket  # noqa: Y015
 
 @_typing.final
 class Packets(_message.Message):
@@ -447,6 +542,7 @@ class Packet(_message.Message):
     DISCARD_FIELD_NUMBER: _builtins.int
     CORRUPT_FIELD_NUMBER: _builtins.int
     NEW_EXTRADATA_FIELD_NUMBER: _builtins.int
+    AUDIO_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """The codec's bytes."""
     pts: _builtins.int
@@ -463,6 +559,10 @@ class Packet(_message.Message):
     """The demuxer knows that this packet is damaged."""
     new_extradata: _builtins.bytes
     """Replaces the codec configuration from this packet on, as FLV and MP4 may."""
+    @_builtins.property
+    def audio(self) -> _containers.RepeatedCompositeFieldContainer[Global___AudioPacket]:
+        """The sound that came since the previous packet. Only clips use it."""
+
     def __init__(
         self,
         *,
@@ -474,10 +574,11 @@ class Packet(_message.Message):
         discard: _builtins.bool = ...,
         corrupt: _builtins.bool = ...,
         new_extradata: _builtins.bytes = ...,
+        audio: _abc.Iterable[Global___AudioPacket] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "dts", b"dts", "pts", b"pts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "corrupt", b"corrupt", "data", b"data", "discard", b"discard", "dts", b"dts", "duration", b"duration", "keyframe", b"keyframe", "new_extradata", b"new_extradata", "pts", b"pts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "audio", b"audio", "corrupt", b"corrupt", "data", b"data", "discard", b"discard", "dts", b"dts", "duration", b"duration", "keyframe", b"keyframe", "new_extradata", b"new_extradata", "pts", b"pts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dts: _TypeAlias = _typing.Literal["dts"]  # noqa: Y015
     _WhichOneofArgType__dts: _TypeAlias = _typing.Literal["_dts", b"_dts"]  # noqa: Y015
@@ -699,6 +800,7 @@ class Event(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     STORE_TIME_FIELD_NUMBER: _builtins.int
+    HAS_CLIP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Shared by a STARTED event and the event that closes it; otherwise unique."""
     stream: _builtins.str
@@ -731,6 +833,8 @@ class Event(_message.Message):
     """Why there is a gap, or why the camera is offline."""
     cursor: _builtins.str
     """The event's place in the log. Reading from this cursor gives the events after it."""
+    has_clip: _builtins.bool
+    """A highlight clip with this event's id is being cut; see ClipService."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """The start by the server's clock. A file counts from the moment that its push opened."""
@@ -765,10 +869,11 @@ class Event(_message.Message):
         reason: _builtins.str = ...,
         cursor: _builtins.str = ...,
         store_time: _timestamp_pb2.Timestamp | None = ...,
+        has_clip: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_time", b"start_time", "store_time", b"store_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "cursor", b"cursor", "emitted_seconds", b"emitted_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "id", b"id", "kind", b"kind", "label", b"label", "model", b"model", "reason", b"reason", "run", b"run", "score", b"score", "sequence", b"sequence", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_seconds", b"start_seconds", "start_time", b"start_time", "store_time", b"store_time", "stream", b"stream", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_source_end_seconds", b"_source_end_seconds", "_source_start_seconds", b"_source_start_seconds", "cursor", b"cursor", "emitted_seconds", b"emitted_seconds", "end_seconds", b"end_seconds", "end_time", b"end_time", "has_clip", b"has_clip", "id", b"id", "kind", b"kind", "label", b"label", "model", b"model", "reason", b"reason", "run", b"run", "score", b"score", "sequence", b"sequence", "source_end_seconds", b"source_end_seconds", "source_start_seconds", b"source_start_seconds", "start_seconds", b"start_seconds", "start_time", b"start_time", "store_time", b"store_time", "stream", b"stream", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end_seconds: _TypeAlias = _typing.Literal["end_seconds"]  # noqa: Y015
     _WhichOneofArgType__end_seconds: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds"]  # noqa: Y015

@@ -91,7 +91,8 @@ class OntalServiceServicer:
 
     def Watch(self, request, context):
         """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
-        the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
+        the subscription, and holds the cursor at which it begins. A cursor that has expired gets
+        OUT_OF_RANGE. Needs the read role.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

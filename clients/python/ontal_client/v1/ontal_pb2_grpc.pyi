@@ -41,7 +41,8 @@ class OntalServiceStub:
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _grpc.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]
     """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
-    the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
+    the subscription, and holds the cursor at which it begins. A cursor that has expired gets
+    OUT_OF_RANGE. Needs the read role.
     """
     ListEvents: _grpc.UnaryUnaryMultiCallable[_ontal_pb2.ListEventsRequest, _ontal_pb2.ListEventsResponse]
     """Reads a page of the event log, oldest first. Needs the read role."""
@@ -67,7 +68,8 @@ class OntalServiceAsyncStub(OntalServiceStub):
     """Sends one stream and receives its events. Needs the push role."""
     Watch: _aio.UnaryStreamMultiCallable[_ontal_pb2.WatchRequest, _ontal_pb2.WatchResponse]  # type: ignore[assignment]
     """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
-    the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
+    the subscription, and holds the cursor at which it begins. A cursor that has expired gets
+    OUT_OF_RANGE. Needs the read role.
     """
     ListEvents: _aio.UnaryUnaryMultiCallable[_ontal_pb2.ListEventsRequest, _ontal_pb2.ListEventsResponse]  # type: ignore[assignment]
     """Reads a page of the event log, oldest first. Needs the read role."""
@@ -102,7 +104,8 @@ class OntalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_ontal_pb2.WatchResponse], _abc.AsyncIterator[_ontal_pb2.WatchResponse]]:
         """Replays the event log from a cursor, then follows it. The header "ontal-subscribed" confirms
-        the subscription. A cursor that has expired gets OUT_OF_RANGE. Needs the read role.
+        the subscription, and holds the cursor at which it begins. A cursor that has expired gets
+        OUT_OF_RANGE. Needs the read role.
         """
 
     @_abc_1.abstractmethod

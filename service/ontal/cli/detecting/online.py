@@ -43,7 +43,7 @@ def detect_streaming(
         async with (
             _remote(plan, connection) if connection.server else _local(plan, compute, most_streams)
         ) as start_push:
-            await _Detection(plan, start_push, report).run(sources)
+            await _Detection(plan, start_push, report, audio=bool(connection.server)).run(sources)
 
     try:
         asyncio.run(run())
@@ -64,7 +64,12 @@ async def _local(plan: Plan, compute: ComputeSettings, streams: int) -> AsyncIte
     from ontal.ingest.streams import open_streams
 
     settings = ServerSettings(
-        compute.device, compute.precision, model=plan.model, max_streams=streams, idle_seconds=1e9
+        compute.device,
+        compute.precision,
+        model=plan.model,
+        max_streams=streams,
+        idle_seconds=1e9,
+        retention_events=1,
     )
     async with open_streams(settings) as opened:
         yield lambda config, inputs, **fields: AsyncPush(
@@ -73,7 +78,8 @@ async def _local(plan: Plan, compute: ComputeSettings, streams: int) -> AsyncIte
 
 
 class _Detection:
-    def __init__(self, plan: Plan, start_push: StartPush, report: Report) -> None:
+    def __init__(self, plan: Plan, start_push: StartPush, report: Report, audio: bool) -> None:
+        self._audio = audio  # for a server's clips
         self._plan, self._start_push, self._report = plan, start_push, report
         self._turns = asyncio.Semaphore(plan.parallel)
         self._stopping = False
@@ -110,7 +116,9 @@ class _Detection:
         assert task
         self._file_tasks.add(task)
         try:
-            requests, live = await asyncio.to_thread(source.open, self._plan.real_speed)
+            requests, live = await asyncio.to_thread(
+                source.open, self._plan.real_speed, self._audio
+            )
             if live:
                 self._file_tasks.remove(task)
                 requests = takewhile(lambda _: not self._stopping, requests)

@@ -29,12 +29,12 @@ class Source:
     def stream_id(self) -> str:
         return "".join(c if c.isprintable() else "?" for c in self.id)[-MAX_ID_LENGTH:]
 
-    def open(self, real_speed: bool) -> tuple[Iterator[pb.PushRequest], bool]:
+    def open(self, real_speed: bool, audio: bool) -> tuple[Iterator[pb.PushRequest], bool]:
         """The requests, and whether they are live."""
         if isinstance(self.location, str):
-            demuxer = open_url(self.location, URL_TIMEOUT_SECONDS)
+            demuxer = open_url(self.location, URL_TIMEOUT_SECONDS, audio=audio)
         elif not is_feature_file(self.location):
-            demuxer = open_file(self.location)
+            demuxer = open_file(self.location, audio=audio)
         elif real_speed:
             raise InputError(f"{self.location} holds features; --real-speed is for videos.")
         else:

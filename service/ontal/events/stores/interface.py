@@ -1,4 +1,4 @@
-"""What a store must do. Each method is atomic, and raises StoreDown if the store is out of reach."""
+"""What a store must do. Each method is atomic, and raises StoreDown when it cannot be done."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,0 +1,1 @@
+"""More than one server on one store: who pulls which camera, and running them on Ray."""
