@@ -23,6 +23,7 @@ def generate(folder: Path) -> None:
                 for name in ("mypy", "mypy_grpc")
             ),
             "ontal_client/v1/ontal.proto",
+            "ontal_client/v1/clips.proto",
         ],
         check=True,
     )

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -18,10 +19,16 @@ FORMATS = (
     "mov,matroska,avi,flv,live_flv,mpegts,mpeg,asf,ogg,mxf,nut,dhav,ivf,gif,yuv4mpegpipe,"
     "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,jpeg_pipe"
 )
+MAX_SOUND_PACKETS = 1000  # between two pictures; 20 s of AAC
 
 
-def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequest]:
-    """The file's main video track, not decoded. Raises OSError or ValueError for a bad file."""
+def video(
+    path: str | Path, *, real_speed: bool = False, audio: bool = True
+) -> Iterator[pb.PushRequest]:
+    """The file's main video track, not decoded. Raises OSError or ValueError for a bad file.
+
+    A file that is cut short gives a warning. The sound goes along for the sake of clips.
+    """
     with _open(path) as container:
         track = _main_track(container, path)
         context = track.codec_context
@@ -38,11 +45,14 @@ def video(path: str | Path, *, real_speed: bool = False) -> Iterator[pb.PushRequ
             codec_tag=context.codec_tag.encode("latin-1"),
             bits_per_coded_sample=context.bits_per_coded_sample,
         )
+        sound = _audio_track(container) if audio else None
+        if sound:
+            format.audio.CopyFrom(_audio_format(sound))
         if container.format.name.startswith(("mov", "matroska")):
             format.rotation_degrees, format.mirrored = _orientation(path)
         # AVI stores no presentation times, and FFmpeg's guesses scramble these codecs' B-frames.
         has_pts = not (container.format.name == "avi" and format.codec in ("h264", "hevc"))
-        source = (_packet(packet, has_pts) for packet in container.demux(track) if packet.size)
+        source = _packets(container, track, sound, has_pts)
         yield from packets(
             format, at_real_speed(format, source) if real_speed else source, live=real_speed
         )
@@ -69,6 +79,63 @@ def _main_track(container: "av.container.InputContainer", path: str | Path) -> "
         has = "only audio and no video" if container.streams.audio else "no video"
         raise ValueError(f"{path} has {has}.")
     return max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
+
+
+def _audio_track(container: "av.container.InputContainer") -> "av.AudioStream | None":
+    from av.stream import Disposition
+
+    tracks = [track for track in container.streams.audio if track.codec_context and track.time_base]
+    return max(tracks, key=lambda t: bool(t.disposition & Disposition.default), default=None)
+
+
+def _audio_format(track: "av.AudioStream") -> pb.AudioFormat:
+    context = track.codec_context
+    return pb.AudioFormat(
+        codec=context.codec.canonical_name,
+        time_base=_fraction(track.time_base),
+        sample_rate=context.sample_rate,
+        channels=context.channels,
+        extradata=context.extradata or b"",
+    )
+
+
+def _packets(
+    container: "av.container.InputContainer",
+    track: "av.VideoStream",
+    sound: "av.AudioStream | None",
+    has_pts: bool,
+) -> Iterator[pb.Packet]:
+    heard: list[pb.AudioPacket] = []
+    for packet in _demux_to_the_end(container):
+        if packet.size and packet.stream is track:
+            picture = _packet(packet, has_pts)
+            picture.audio.extend(heard)
+            heard = []
+            yield picture
+        elif packet.stream is sound and packet.pts is not None and len(heard) < MAX_SOUND_PACKETS:
+            heard.append(pb.AudioPacket(data=bytes(packet), pts=packet.pts))
+    if heard:
+        yield pb.Packet(discard=True, audio=heard)
+
+
+def _demux_to_the_end(container: "av.container.InputContainer") -> "Iterator[av.Packet]":
+    """Warns if no track lasts as long as the header says."""
+    reached = step = 0.0
+    for packet in container.demux():
+        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+            end = (ticks + (packet.duration or 0)) * float(packet.time_base)
+            step = step if packet.duration or not reached else max(step, end - reached)
+            reached = max(reached, end)
+        yield packet
+    stated, format = (container.duration or 0) / 1e6, container.format.name.split(",")[0]
+    if format == "avi":  # FFmpeg shortens the duration to fit the file, but not the count
+        stated = max(float(t.frames * (t.time_base or 0)) for t in container.streams.video)
+    if format in ("mov", "matroska", "flv", "avi") and stated - reached > 0.5 + step:
+        warnings.warn(
+            f"{container.name.removeprefix('file:')} is cut short: it ends at {reached:.1f} s "
+            f"of the {stated:.1f} s that it states.",
+            stacklevel=2,
+        )
 
 
 def _orientation(path: str | Path) -> tuple[int, bool]:

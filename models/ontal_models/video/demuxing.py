@@ -1,5 +1,7 @@
 """Containers to packets, from a file, from pushed bytes or from a URL."""
 
+import errno
+import logging
 import math
 import struct
 import time
@@ -14,9 +16,13 @@ import av
 from av.stream import Discard, Disposition
 
 from ontal_models.errors import InputError
+from ontal_models.video.certificates import ADVICE, split_trust
 from ontal_models.video.limits import MAX_PIXELS, check_resolution
-from ontal_models.video.packets import CodecConfig, Packet
+from ontal_models.video.packets import AudioConfig, AudioPacket, CodecConfig, Packet
+from ontal_models.video.truncation import LengthCheck
 from ontal_models.video.urls import PROTOCOLS, redact, url_scheme
+
+log = logging.getLogger(__name__)
 
 # Formats that hold their own pictures. Playlists, concat scripts and SDP name other sources.
 SELF_CONTAINED_FORMATS = (
@@ -27,6 +33,7 @@ SELF_CONTAINED_FORMATS = (
 HTTP_FORMATS = f"{SELF_CONTAINED_FORMATS},hls,aac,ac3,eac3,mp3,webvtt"
 # A live playlist has nothing new until its next segment, commonly of up to 10 s, is whole.
 HLS_SEGMENT_WAIT_SECONDS = 15.0
+MAX_SOUND_PACKETS = 1000  # between two pictures; 20 s of AAC
 FORMATS_WITH_ROTATION = {"mov", "matroska"}
 NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 
@@ -39,50 +46,59 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-def open_file(path: Path) -> "Demuxer":
+def open_file(path: Path, *, audio: bool = False) -> "Demuxer":
     # The prefix keeps a name such as "concat:a|b" a name.
     options = {"format_whitelist": SELF_CONTAINED_FORMATS, "protocol_whitelist": "file"}
-    return Demuxer(f"file:{path}", str(path), options)
+    return Demuxer(f"file:{path}", str(path), options, audio=audio)
 
 
-def open_bytes(file: Readable) -> "Demuxer":
+def open_bytes(file: Readable, *, audio: bool = False) -> "Demuxer":
     """From a blocking file object, which need not seek. Its bytes can make nothing else open."""
     options = {
         "format_whitelist": SELF_CONTAINED_FORMATS,
         "protocol_whitelist": "none",
         "analyzeduration": "500000",  # microseconds; the default holds a live stream up for 5 s
     }
-    return Demuxer(file, "The pushed data", options)
+    return Demuxer(file, "The pushed data", options, audio=audio)
 
 
-def open_url(url: str, timeout_seconds: float = 5.0) -> "Demuxer":
+def open_url(url: str, timeout_seconds: float = 5.0, *, audio: bool = False) -> "Demuxer":
     """Opening, and each later read, fails with `SourceLost` after about `timeout_seconds`."""
     scheme = url_scheme(url)
-    options = {
+    url, trust = split_trust(url)
+    options = trust | {
         "format_whitelist": "rtsp" if scheme.startswith("rtsp") else HTTP_FORMATS,
         "protocol_whitelist": PROTOCOLS[scheme],
         "analyzeduration": "500000",
         "fpsprobesize": "0",
         "rtsp_transport": "tcp",
-        "allowed_media_types": "video",
+        "allowed_media_types": "video+audio" if audio else "video",
         "rw_timeout": str(round(timeout_seconds * 1e6)),
     }
     if ".m3u8" in url:  # silence on a socket still fails at `rw_timeout`
         timeout_seconds += HLS_SEGMENT_WAIT_SECONDS
-    return Demuxer(url, redact(url), options, timeout_seconds)
+    return Demuxer(url, redact(url), options, timeout_seconds, audio=audio)
 
 
 class Demuxer:
     """The main video track of a container. Errors call it `name`, never by FFmpeg's own words
-    for it, which hold a URL's password."""
+    for it, which hold a URL's password. With `audio`, the packets also carry the sound."""
 
     def __init__(
-        self, source: Any, name: str, options: dict[str, str], timeout: float | None = None
+        self,
+        source: Any,
+        name: str,
+        options: dict[str, str],
+        timeout: float | None = None,
+        *,
+        audio: bool = False,
     ) -> None:
         self.name = name
         self._timeout = timeout
         self._waiting_since = time.monotonic()
         self._needs_seeking = False
+        self._is_pushed = not isinstance(source, str)
+        self._may_distrust = options.get("tls_verify") == "1" and "s://" in name[:8]
         try:
             self._container = av.open(
                 source,
@@ -94,11 +110,15 @@ class Demuxer:
             )
         except av.FFmpegError as error:
             raise self._explain(error) from None
-        self._needs_seeking = self.container_format == "mov" and not isinstance(source, str)
+        self._needs_seeking = self.container_format == "mov" and self._is_pushed
+        self._may_distrust = False
         # Multipart JPEG has no timestamps, and FFmpeg would take any camera for 25 frames a second.
         self._timed_by_arrival = self.container_format == "mpjpeg" and timeout is not None
         try:
+            self._audio = self._audio_track() if audio else None
+            self._sound: list[AudioPacket] = []
             self._track = self._main_track()
+            self._length = LengthCheck(self._container, self._track)
             self._packets = self._read()
             self.config = self._read_config()
         except BaseException:
@@ -143,7 +163,34 @@ class Demuxer:
                 packet.is_discard,
                 packet.is_corrupt,
                 bytes(packet.get_sidedata("new_extradata")) if changed else b"",
+                self._take_sound(),
             )
+        if self._sound:
+            yield Packet(b"", None, discard=True, audio=self._take_sound())
+        if problem := self._length.problem(self.name):
+            if self._is_pushed:  # its sender sees no log
+                raise InputError(problem)
+            log.warning("%s", problem)
+
+    def _take_sound(self) -> tuple[AudioPacket, ...]:
+        sound, self._sound = tuple(self._sound), []
+        return sound
+
+    def _audio_track(self) -> av.AudioStream | None:
+        tracks = [t for t in self._container.streams.audio if t.codec_context and t.time_base]
+        return max(tracks, key=lambda t: bool(t.disposition & Disposition.default), default=None)
+
+    def _audio_config(self) -> AudioConfig | None:
+        if not (self._audio and self._audio.time_base):
+            return None
+        context = self._audio.codec_context
+        return AudioConfig(
+            context.codec.canonical_name,
+            self._audio.time_base,
+            context.sample_rate,
+            context.channels,
+            context.extradata or b"",
+        )
 
     def _main_track(self) -> av.VideoStream:
         tracks = [t for t in self._container.streams.video if not t.disposition & NOT_VIDEO]
@@ -154,16 +201,20 @@ class Demuxer:
         track = max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
         if track.codec_context is None:
             raise InputError(f"{self.name} has video in a codec that cannot be decoded.")
-        for other in self._container.streams:
-            if other is not track:
-                other.discard = Discard.all
         return track
 
     def _read(self) -> Iterator[av.Packet]:
+        wanted = {self._track, self._audio or self._track, *self._length.tracks}
+        for other in set(self._container.streams) - wanted:
+            other.discard = Discard.all
         try:
             self._waiting_since = time.monotonic()
-            for packet in self._container.demux(self._track):
-                if packet.size:
+            for packet in self._container.demux(*wanted):
+                self._length.see(packet)
+                if packet.size and packet.stream is self._audio:
+                    if packet.pts is not None and len(self._sound) < MAX_SOUND_PACKETS:
+                        self._sound.append(AudioPacket(bytes(packet), packet.pts))
+                elif packet.size and packet.stream is self._track:
                     yield packet
                     self._waiting_since = time.monotonic()
         except av.FFmpegError as error:
@@ -185,6 +236,7 @@ class Demuxer:
             color_range=context.color_range,
             codec_tag=context.codec_tag.encode("latin-1"),
             bits_per_coded_sample=context.bits_per_coded_sample,
+            audio=self._audio_config(),
         )
         matrix = self._display_matrix() if self.container_format in FORMATS_WITH_ROTATION else None
         if matrix is None:
@@ -220,7 +272,9 @@ class Demuxer:
             waited = time.monotonic() - self._waiting_since
             if isinstance(error, av.ExitError | TimeoutError) or waited >= self._timeout:
                 return SourceLost(f"{self.name} sent no video for {self._timeout:g} s.")
-            return SourceLost(f"{self.name} cannot be read ({error.strerror}).")
+            # FFmpeg reports a certificate that it refuses as nothing more than this.
+            advice = f" {ADVICE}" if self._may_distrust and error.errno == errno.EIO else ""
+            return SourceLost(f"{self.name} cannot be read ({error.strerror}).{advice}")
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             return InputError(f"{self.name} cannot be opened ({error.strerror}).")
         if self._needs_seeking:

@@ -2,10 +2,26 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ontal_models.errors import InputError
 from ontal_models.video.limits import check_resolution
+
+
+@dataclass(frozen=True)
+class AudioConfig:
+    """The sound beside the video. Only highlight clips use it."""
+
+    codec: str
+    time_base: Fraction
+    sample_rate: int
+    channels: int
+    extradata: bytes = b""
+
+
+class AudioPacket(NamedTuple):
+    data: bytes
+    pts: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class CodecConfig:
     color_range: int = 0  # unspecified
     codec_tag: bytes = b""  # four bytes; older codecs tell their variants apart by it
     bits_per_coded_sample: int = 0
+    audio: AudioConfig | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.time_base <= 60:
@@ -47,6 +64,7 @@ class Packet:
     discard: bool = False  # cut by an edit list: decoded for the sake of others, never shown
     corrupt: bool = False
     new_extradata: bytes = b""  # replaces the configuration's from this packet on
+    audio: tuple[AudioPacket, ...] = ()  # the sound that came since the previous packet
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,15 +3,17 @@
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
-import grpc
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ontal.ingest.streams import Streams
 from ontal.metrics import StreamCollector
 from ontal.rpc.access import Access
-from ontal.rpc.listener import join_address
+from ontal.rpc.listener import GRACE_SECONDS, join_address
+from ontal.web.clips import send_clip
+from ontal.web.guard import add_same_site_headers, guard
 from ontal_models.errors import InputError
 
 
@@ -24,16 +26,16 @@ async def listen_http(
     registry.register(StreamCollector(lambda: (stream.describe() for stream in streams)))
 
     async def metrics(request: web.Request) -> web.Response:
-        if refusal := access.refusal(request.headers.get("Authorization", ""), "read"):
-            code, message = refusal
-            status = 401 if code == grpc.StatusCode.UNAUTHENTICATED else 403
-            return web.Response(status=status, text=message, headers={"WWW-Authenticate": "Bearer"})
         headers = {"Content-Type": CONTENT_TYPE_LATEST}
         return web.Response(body=generate_latest(registry), headers=headers)
 
-    application = web.Application()
+    application = web.Application(middlewares=[guard(access)])
+    application.on_response_prepare.append(add_same_site_headers)
+    application.router.add_get("/clips/{name}", partial(send_clip, streams.pipeline.clips))
     application.router.add_get("/metrics", metrics)
-    runner = web.AppRunner(application, access_log=None)
+    runner = web.AppRunner(
+        application, access_log=None, handler_cancellation=True, shutdown_timeout=GRACE_SECONDS
+    )
     await runner.setup()
     try:
         try:

@@ -1,0 +1,1 @@
+"""Delivers the event log to webhooks and MQTT brokers."""
