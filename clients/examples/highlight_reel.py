@@ -73,7 +73,8 @@ def sound(path: Path, samples: int) -> av.AudioFrame:
     data, resampler = bytearray(), av.AudioResampler("s16", "stereo", SAMPLE_RATE)
     with av.open(str(path)) as clip:
         for decoded in clip.decode(audio=0) if clip.streams.audio else ():
-            data = data or bytearray(max(0, round(decoded.time * SAMPLE_RATE)) * SAMPLE_BYTES)
+            late = max(0, round((decoded.time or 0) * SAMPLE_RATE))
+            data = data or bytearray(late * SAMPLE_BYTES)
             for piece in resampler.resample(decoded):
                 data += bytes(piece.planes[0])[: piece.samples * SAMPLE_BYTES]
     frame = av.AudioFrame("s16", "stereo", samples)

@@ -95,7 +95,8 @@ def check_sound(data, start, end, tolerance=0.1):
     """The pitch changes at each whole second of the source, within the tolerance."""
     samples = heard(data)
     assert abs(len(samples) / 8000 - (end - start)) < 0.25
-    changes = [second for second in range(1, 100) if start + 0.4 < second < end - 0.4]
+    margin = tolerance + 0.1
+    changes = [second for second in range(1, 100) if start + margin < second < end - margin]
     assert changes
     for second in changes:
         for begin in (second - tolerance - 0.05, second + tolerance):

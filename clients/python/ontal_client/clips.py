@@ -115,7 +115,8 @@ def _listing(
 
 
 def _reading(id: str, file: File, offset: int, length: int) -> pb.ReadClipRequest:
-    return pb.ReadClipRequest(id=id, file=f"CLIP_FILE_{file.upper()}", offset=offset, length=length)
+    kind = pb.ClipFile.Value(f"CLIP_FILE_{file.upper()}")
+    return pb.ReadClipRequest(id=id, file=kind, offset=offset, length=length)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from ontal.clips.mp4 import MP4_CODECS, TICKS, decode, write_mp4
 from ontal.ingest.worker_link import Link
 from ontal_models.errors import InputError
 from ontal_models.video.demuxing import open_file
+from ontal_models.video.limits import MAX_FRAME_SECONDS
 from ontal_models.video.packets import timestamp
 
 HUNG_SECONDS = 900
@@ -58,7 +59,9 @@ def cut(path: Path, start: float, end: float, *groups: Footage) -> Written:
     frame_seconds = median(steps or [0.04])
     if not times or times[-1] + frame_seconds <= start:
         raise InputError(NO_VIDEO)
-    start = max((each for each in times if each <= start + SAME_SECONDS), default=times[0])
+    # Begin with the frame on show, unless it is from before a pause in the recording.
+    shown = max((each for each in times if each <= start + SAME_SECONDS), default=times[0])
+    start = max(shown, start - MAX_FRAME_SECONDS)
     # End where nothing shown is missing and nothing missing is referred to.
     last = max(start, end - SAME_SECONDS)
     count = 1 + max(index for index, each in enumerate(pictures) if each.seconds <= last)
@@ -93,7 +96,7 @@ def draw_thumbnail(original: Path, path: Path, seconds: float) -> None:
     for frame in decode(footage):
         if (frame.pts or 0) >= seconds * TICKS:
             break
-    width = frame.width * config.sample_aspect_ratio
+    width = frame.width * float(config.sample_aspect_ratio)
     scale = min(1, THUMBNAIL_SIDE / max(width, frame.height))
     size = max(1, round(width * scale)), max(1, round(frame.height * scale))
     image = frame.reformat(*size, "rgb24", threads=1).to_image()

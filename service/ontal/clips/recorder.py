@@ -18,6 +18,8 @@ Video = CodecConfig | Packet | RawFrame
 LIVE_SOUND_DELAY_SECONDS, FILE_SOUND_DELAY_SECONDS = 0.4, 2.0
 # A file waits for its cuts. A live stream cannot, and loses the clips beyond its limit.
 MAX_FILE_CUTS, MAX_LIVE_CUTS = 4, 64
+# A file is read well ahead of the detector, and that must not push out the action under way.
+FILE_ROOM = 4
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Recorder:
         self, source: AsyncGenerator[Video], start_seconds: float, source_seconds: float | None
     ) -> AsyncGenerator[Video]:
         """Pass the video on, without its sound. The ring outlives it, for the last instances."""
-        max_bytes = self._settings.clip_ring_megabytes * 1e6
+        max_bytes = self._settings.clip_ring_megabytes * 1e6 * (1 if self._live else FILE_ROOM)
         ring = Ring(max_bytes, self._live, start_seconds, source_seconds)
         self._ring, self._recording = None, True
         try:

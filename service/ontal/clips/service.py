@@ -67,6 +67,8 @@ class Clips:
         )
         used = Gauge("ontal_clip_bytes", "The size of the stored clips.", registry=registry)
         used.set_function(lambda: storage.used_bytes if storage else 0)
+        if storage:
+            self._readers.submit(storage.records)  # so that the first clip need not take stock
 
     def recorder(self, live: bool, position: Callable[[], float]) -> Recorder | None:
         if not self._settings.clips:

@@ -29,6 +29,8 @@ ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 # Left free on a local disk, which the event log may share.
 RESERVE_BYTES = 256_000_000
 RESCAN_SECONDS = 5.0
+# Freed beyond the need, so that a full store is not sorted for every clip.
+SPARE_SHARE = 0.01
 # Files with no record for this long were left by a worker that died.
 ORPHAN_SECONDS = 3600.0
 
@@ -59,9 +61,8 @@ class Storage:
         if not ID.fullmatch(id):
             return None
         try:
-            text = self._files.cat_file(self._path(f"{id}.{RECORD}"))
-            return json_format.Parse(text, Clip(), ignore_unknown_fields=True)
-        except (FileNotFoundError, json_format.ParseError, UnicodeDecodeError):
+            return _parse(self._files.cat_file(self._path(f"{id}.{RECORD}")))
+        except FileNotFoundError:
             return None
 
     def records(self) -> list[Clip]:
@@ -94,7 +95,7 @@ class Storage:
         with self._lock:
             self._make_room(id, sum(sizes.values()))
             self._sizes |= sizes
-            self.used_bytes = sum(self._sizes.values())
+            self.used_bytes += sum(sizes.values())
         try:
             for suffix, path in paths.items():
                 self._put(path, f"{id}.{suffix}")
@@ -127,9 +128,11 @@ class Storage:
         if size + self._sizes.get(f"{for_id}.{ORIGINAL}", 0) > self._quota_bytes:
             raise InputError("It is larger than the whole quota.")
         if (excess := self.used_bytes + size - self._quota_bytes) > 0:
-            names = self._names_by_id()
+            names, excess = self._names_by_id(), excess + self._quota_bytes * SPARE_SHARE
             for clip in sorted(self._records.values(), key=age_order):
-                if excess > 0 and clip.id != for_id:
+                if excess <= 0:
+                    break
+                if clip.id != for_id:
                     excess -= sum(self._sizes[name] for name in names[clip.id])
                     self._delete(names[clip.id])
         if self._is_local and shutil.disk_usage(self._folder).free - size < RESERVE_BYTES:
@@ -137,21 +140,38 @@ class Storage:
 
     def _scan(self) -> None:
         """Learn what other workers added and deleted. Only new files are looked at."""
-        try:
-            names = {path.rpartition("/")[2] for path in self._files.ls(self._folder, detail=False)}
-        except FileNotFoundError:  # an object store has no empty folders
-            names = set()
-        known = self._sizes
-        self._sizes = {name: known.get(name) or self.size(name) or 0 for name in names}
-        records, unrecorded, now = {}, {}, time.monotonic()
-        for id, files in self._names_by_id().items():
-            if f"{id}.{RECORD}" in names and (clip := self._records.get(id) or self.record(id)):
-                records[id] = clip
+        self._sizes = self._list_sizes()
+        names = self._names_by_id()
+        recorded = [id for id in names if f"{id}.{RECORD}" in self._sizes and ID.fullmatch(id)]
+        records = {id: self._records[id] for id in recorded if id in self._records}
+        if new := [id for id in recorded if id not in records]:
+            paths = [self._path(f"{id}.{RECORD}") for id in new]
+            texts = self._files.cat_ranges(paths, None, None, on_error="return")  # all at once
+            for id, text in zip(new, texts, strict=True):
+                if isinstance(text, Exception) and not isinstance(text, FileNotFoundError):
+                    raise text
+                if isinstance(text, bytes) and (clip := _parse(text)):
+                    records[id] = clip
+        unrecorded: dict[str, float] = {}
+        now = time.monotonic()
+        for id, files in names.items():
+            if id in records:
                 files = [name for name in files if name.endswith(".partial")]
             unrecorded |= {name: self._unrecorded_since.get(name, now) for name in files}
         self._records, self._unrecorded_since, self._scanned_at = records, unrecorded, now
         self._delete([name for name, since in unrecorded.items() if now - since > ORPHAN_SECONDS])
         self.used_bytes = sum(self._sizes.values())
+
+    def _list_sizes(self) -> dict[str, int]:
+        """An object store lists sizes for nothing, where a folder would be asked for each file."""
+        try:
+            if self._is_local:
+                names = os.listdir(self._folder)  # noqa: PTH208 (paths cost ten times as much)
+                return {name: self._sizes.get(name) or self.size(name) or 0 for name in names}
+            entries = self._files.ls(self._folder, detail=True)
+            return {each["name"].rpartition("/")[2]: each["size"] or 0 for each in entries}
+        except FileNotFoundError:  # an object store has no empty folders
+            return {}
 
     def _names_by_id(self) -> dict[str, list[str]]:
         names = defaultdict(list)
@@ -166,6 +186,12 @@ class Storage:
             self.used_bytes -= self._sizes.pop(name, 0)
             if name.endswith(RECORD):
                 self._records.pop(name.partition(".")[0], None)
+
+
+def _parse(text: bytes) -> Clip | None:
+    with suppress(json_format.ParseError, UnicodeDecodeError):
+        return json_format.Parse(text, Clip(), ignore_unknown_fields=True)
+    return None
 
 
 def age_order(clip: Clip) -> str:

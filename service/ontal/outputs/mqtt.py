@@ -56,8 +56,9 @@ class MqttSender:
             async with client:
                 try:
                     async with asyncio.TaskGroup() as group:
-                        await client.publish(self._status, ONLINE, qos=1, retain=True)
                         group.create_task(self._stay_online(client))
+                        await self._say_online(client)
+                        await _cancellable(client.subscribe(self._status, qos=1))
                         await deliver(partial(self._publish, client))
                 finally:  # a clean disconnection discards the will
                     with suppress(aiomqtt.MqttError):
@@ -67,17 +68,26 @@ class MqttSender:
         except (aiomqtt.MqttError, ExceptionGroup) as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             if isinstance(cause, aiomqtt.MqttError):
-                raise Undelivered(str(cause)) from None
+                raise Undelivered(str(cause).rstrip(".")) from None
             raise cause from None
 
     async def _stay_online(self, client: aiomqtt.Client) -> None:
         """Fails as soon as the connection does. It also overrules a predecessor's late will."""
-        await client.subscribe(self._status, qos=1)
         async for message in client.messages:
             if message.payload == OFFLINE:
-                await client.publish(self._status, ONLINE, qos=1, retain=True)
+                await self._say_online(client)
+
+    async def _say_online(self, client: aiomqtt.Client) -> None:
+        await _cancellable(client.publish(self._status, ONLINE, qos=1, retain=True))
 
     async def _publish(self, client: aiomqtt.Client, event: pb.Event) -> None:
         names = filter(None, (event.stream, kind_of(event), event.label))
         levels = "/".join(quote(name, safe="") for name in names)
-        await client.publish(f"{self._prefix}/events/{levels}", payload(event), qos=1)
+        await _cancellable(client.publish(f"{self._prefix}/events/{levels}", payload(event), qos=1))
+
+
+async def _cancellable(call: Awaitable[object]) -> None:
+    """The library waits with `wait_for`, which on Python 3.11 can swallow a cancellation."""
+    await call
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

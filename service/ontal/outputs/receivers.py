@@ -59,7 +59,7 @@ class Receiver(BaseModel):
 
     @property
     def filter(self) -> pb.EventFilter:
-        kinds = [f"EVENT_KIND_{kind.upper()}" for kind in self.kinds]
+        kinds = [pb.EventKind.Value(f"EVENT_KIND_{kind.upper()}") for kind in self.kinds]
         return pb.EventFilter(
             streams=self.streams, classes=self.classes, kinds=kinds, min_score=self.min_score
         )
