@@ -20,9 +20,9 @@ from ontal.events.stores.opening import open_store
 from ontal.events.subscriptions import Subscriptions
 from ontal.ingest.workers import Workers
 from ontal.metrics import Metrics
-from ontal.settings import ServerSettings, home
+from ontal.registry import open_registry
+from ontal.settings import ServerSettings
 from ontal_models.devices import Compute, choose_device
-from ontal_models.registry.store import Registry
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         log.info("Running on %s.", compute)
         device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))
         workers = stack.enter_context(closing(Workers()))
-        models = ModelPool(Registry(home() / "models"), compute, device_thread)
+        models = ModelPool(open_registry(), compute, device_thread)
         if settings.model:
             await models.set_default(settings.model)
         journal = Journal(store, settings.store_buffer, metrics)
@@ -85,8 +85,15 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             pipeline.leases.keep_renewing(),
             pipeline.log.keep_trimming(settings.retention_days, settings.retention_events),
         ):
-            stack.push_async_callback(_stop, asyncio.create_task(loop))
+            task = asyncio.create_task(loop)
+            task.add_done_callback(_log_failure)
+            stack.push_async_callback(_stop, task)
         yield pipeline
+
+
+def _log_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled():
+        log.critical("The server is broken, and must be restarted.", exc_info=task.exception())
 
 
 async def _stop(task: asyncio.Task[None]) -> None:

@@ -13,12 +13,18 @@ from platformdirs import user_data_path
 
 from ontal_models.errors import InputError
 
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 LISTS = ("camera", "webhook", "mqtt")
 
 
 def home() -> Path:
     """The folder that holds models, cached features and the event log."""
     return Path(os.environ.get("ONTAL_HOME") or user_data_path("ontal")).expanduser()
+
+
+def registry_location() -> str:
+    """A folder or an fsspec URL."""
+    return os.environ.get("ONTAL_REGISTRY") or str(home() / "models")
 
 
 def _setting(default: Any, help: str, **limits: Any) -> Any:
@@ -110,12 +116,21 @@ class ServerSettings(ComputeSettings):
     client_ca: Path | None = _file("Require client certificates from this PEM authority.")
 
 
+@dataclass(frozen=True)
+class ClusterSettings:
+    ray: str | None = _setting(None, "A Ray cluster's HOST:PORT, or auto for this machine's.")
+    workers: int | None = _setting(
+        None, "By default one for each GPU, or else each machine.", min=1, max=1000
+    )
+
+
 def read_settings_file(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings file {path}: {error}.") from None
-    known = ["home", *(each.name for each in fields(ServerSettings) + fields(ConnectionSettings))]
+    groups = ServerSettings, ConnectionSettings, ClusterSettings
+    known = ["home", "registry", *(each.name for group in groups for each in fields(group))]
     for key, value in values.items():
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)

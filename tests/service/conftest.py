@@ -134,6 +134,7 @@ def slow_backbone(monkeypatch):
 def ontal(monkeypatch):
     monkeypatch.setenv("ONTAL_PRECISION", "fp32")
     monkeypatch.setenv("ONTAL_CONFIG", "")  # so that a command's change to it is undone
+    monkeypatch.setenv("ONTAL_REGISTRY", "")
     return lambda *arguments, **options: CliRunner().invoke(
         app, list(map(str, arguments)), catch_exceptions=False, **options
     )

@@ -17,6 +17,10 @@ class Feed(Collector):
         super().__init__(self.push)
         wait_for(lambda: self.push.opened or self.error)
 
+    @property
+    def unread(self):
+        return self._requests.qsize()
+
     def send(self, requests, until_snippets=0):
         for request in requests:
             self._requests.put(request)

@@ -1,12 +1,14 @@
 """Bad input gets the fitting status and a sentence, and no other stream notices."""
 
+import uuid
+
 import grpc
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ontal.ingest.cameras import read_listed
+from ontal.ingest.camera_list import read_listed
 from ontal_client import OntalError, ResumePoint, StreamConfig, container, features, frames, video
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
@@ -150,7 +152,7 @@ def outcome(push):
 @settings(reusing_the_server, max_examples=150)
 @given(st.lists(odd_requests, max_size=4), st.none() | resume_points, st.booleans())
 def test_no_request_makes_the_server_fail(client, requests, resume, live):
-    outcome(client.push(everything(), requests, resume=resume, live=live))
+    outcome(client.push(everything(uuid.uuid4().hex), requests, resume=resume, live=live))
 
 
 @reusing_the_server

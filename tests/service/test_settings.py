@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ontal.cli import serve as serve_command
-from ontal.ingest.cameras import read_listed
+from ontal.ingest.camera_list import read_listed
 from ontal.settings import ConnectionSettings, ServerSettings
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -38,7 +38,9 @@ def test_each_file_scores_as_it_does_from_disk(client, samples, recipe, tmp_path
     assert len(videos) >= 20
     for path in videos:
         # The client has a demuxer of its own, which must not drift from the one that trains.
-        assert list(video(path)) == list(Source("", path).open(real_speed=False)[0]), path.name
+        assert list(video(path)) == list(Source("", path).open(real_speed=False, audio=True)[0]), (
+            path.name
+        )
         extracted, messages = extractor.extract(path), push(client, video(path))
         assert [(gap.start_seconds, gap.end_seconds) for gap in gaps(messages)] == [
             (gap.start_seconds, gap.end_seconds) for gap in extracted.gaps
@@ -54,7 +56,7 @@ def test_each_file_scores_as_it_does_from_disk(client, samples, recipe, tmp_path
 
 def test_the_client_times_avi_with_b_frames_as_training_does(tmp_path):
     path = write_video(tmp_path / "clip.avi", b_frames=2)
-    assert list(video(path)) == list(Source("", path).open(real_speed=False)[0])
+    assert list(video(path)) == list(Source("", path).open(real_speed=False, audio=True)[0])
 
 
 def test_streamable_files_can_be_pushed_as_bytes(client, shared_data):

@@ -164,6 +164,7 @@ class AsyncPush(PushState):
         self._reading: asyncio.Task[None] | None = None  # it outlives a call that breaks
 
     async def __aiter__(self) -> AsyncIterator[pb.Event | pb.Snippet]:
+        reader: asyncio.Task[None] | None = None
         try:
             while True:
                 answered = asyncio.Event()
@@ -181,10 +182,12 @@ class AsyncPush(PushState):
                     raise self._input_error or error from None
                 finally:
                     call.cancel()
+                if reader is None or reader.done():
+                    reader = asyncio.create_task(self._read_on())
                 await asyncio.sleep(pause)
         finally:
-            if self._reading:
-                self._reading.cancel()
+            for task in filter(None, (reader, self._reading)):
+                task.cancel()
         if self._input_error:
             raise self._input_error
 
@@ -195,10 +198,17 @@ class AsyncPush(PushState):
         while outbox is self._outbox and (outbox or not self._input_ended):
             if outbox:
                 yield outbox.popleft()
-                continue
-            if self._reading is None or self._reading.done():
-                self._reading = asyncio.create_task(self._read_one())
-            await asyncio.shield(self._reading)
+            else:
+                await self._read_next()
+
+    async def _read_on(self) -> None:
+        while self._must_read_on:
+            await self._read_next()
+
+    async def _read_next(self) -> None:
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read_one())
+        await asyncio.shield(self._reading)
 
     async def _read_one(self) -> None:
         try:

@@ -157,8 +157,15 @@ class Push(PushState):
         super().__init__(opening, reconnect_seconds)
         self._start, self._inputs = start, iter(inputs)
         self._reading = threading.Lock()  # a broken call's thread may still wait for an input
+        self._reader: threading.Thread | None = None
 
     def __iter__(self) -> Iterator[pb.Event | pb.Snippet]:
+        try:
+            yield from self._call_until_done()
+        finally:
+            self._input_ended = True
+
+    def _call_until_done(self) -> Iterator[pb.Event | pb.Snippet]:
         while True:
             answered, over = threading.Event(), threading.Event()
             call = self._start(self._requests(answered, over))
@@ -175,7 +182,7 @@ class Push(PushState):
                 over.set()
                 answered.set()
                 call.cancel()
-            time.sleep(pause)
+            self._read_on_for(pause)
         if self._input_error:
             raise self._input_error
 
@@ -192,6 +199,18 @@ class Push(PushState):
             with self._reading:
                 if not (outbox or self._input_ended or over.is_set()):
                     self._queue(self._read())
+
+    def _read_on_for(self, seconds: float) -> None:
+        def read_on() -> None:
+            while self._must_read_on:
+                with self._reading:
+                    if not self._input_ended:
+                        self._queue(self._read())
+
+        if self._must_read_on and not (self._reader and self._reader.is_alive()):
+            self._reader = threading.Thread(target=read_on, daemon=True)
+            self._reader.start()
+        time.sleep(seconds)
 
     def _read(self) -> pb.PushRequest | None:
         try:

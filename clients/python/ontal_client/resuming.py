@@ -101,7 +101,14 @@ class PushState:
         error.resume = self._opening.resume if self.opened else None
         if self._input_error or not (self.opened and self._backlog.can_resume):
             raise self._input_error or error from None
+        with self._lock:
+            self._outbox = deque(maxlen=0)  # until the next call, only the backlog keeps input
         return self._patience.pause_after(error)
+
+    @property
+    def _must_read_on(self) -> bool:
+        """A live source that waited for the server would lose frames that no gap could report."""
+        return self._opening.live and self._outbox.maxlen == 0 and not self._input_ended
 
 
 class WatchState:

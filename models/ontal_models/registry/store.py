@@ -7,6 +7,7 @@ NAME/aliases.json       for each alias, the versions that it has named, the curr
 import re
 import shutil
 import uuid
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,6 +20,7 @@ from ontal_models.errors import InputError
 from ontal_models.registry.manifest import NAME_PATTERN, Manifest
 from ontal_models.registry.model import Model, read_manifest, read_model, write_durably, write_model
 
+ALIASES_FILE = "aliases.json"
 PRODUCTION = "production"
 LATEST = "latest"
 ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,63}"
@@ -76,22 +78,14 @@ class Registry:
     def publish(self, model: Model) -> Manifest:
         """Store the next version. The first is promoted, so later ones serve only once they are."""
         name = model.manifest.name
-        draft = self.folder / name / f".draft-{uuid.uuid4().hex}"
         try:
-            draft.mkdir(parents=True)
+            manifest = self._store_version(model)
             with self._lock(name):
-                version = max(self.versions(name), default=0) + 1
-                facts = {"version": version, "created": datetime.now(UTC).replace(microsecond=0)}
-                manifest = write_model(model, model.manifest.model_copy(update=facts), draft)
-                draft.rename(self.path(name, version))
-                if version == 1:
-                    self._write_aliases(name, _Aliases(history={PRODUCTION: [version]}))
+                if self.versions(name)[0] == manifest.version and not self.aliases(name):
+                    self._write_aliases(name, _Aliases(history={PRODUCTION: [manifest.version]}))
         except OSError as error:
-            raise InputError(
-                f"Cannot store the model in {self.folder}: {error.strerror}."
-            ) from None
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            reason = error.strerror or type(error).__name__
+            raise InputError(f"Cannot store the model in {self.folder}: {reason}.") from None
         return manifest
 
     def promote(self, reference: str, alias: str = PRODUCTION) -> Manifest:
@@ -121,18 +115,38 @@ class Registry:
             self._write_aliases(name, aliases)
         return manifest
 
-    def _lock(self, name: str) -> FileLock:
+    def _store_version(self, model: Model) -> Manifest:
+        name = model.manifest.name
+        draft = self.folder / name / f".draft-{uuid.uuid4().hex}"
+        try:
+            draft.mkdir(parents=True)
+            with self._lock(name):
+                version = max(self.versions(name), default=0) + 1
+                manifest = self._write_version(model, version, draft)
+                draft.rename(self.path(name, version))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return manifest
+
+    def _write_version(self, model: Model, version: int, folder: Path) -> Manifest:
+        facts = {"version": version, "created": datetime.now(UTC).replace(microsecond=0)}
+        return write_model(model, model.manifest.model_copy(update=facts), folder)
+
+    def _lock(self, name: str) -> AbstractContextManager[object]:
         return FileLock(self.folder / name / ".lock")
 
     def _read_aliases(self, name: str) -> _Aliases:
         try:
-            return _Aliases.model_validate_json((self.folder / name / "aliases.json").read_bytes())
+            return _Aliases.model_validate_json((self.folder / name / ALIASES_FILE).read_bytes())
         except FileNotFoundError:
             return _Aliases()
         except (OSError, ValidationError):
             raise InputError(f"The aliases.json of the model {name} cannot be read.") from None
 
     def _write_aliases(self, name: str, aliases: _Aliases) -> None:
-        draft = self.folder / name / ".aliases.json"
-        write_durably(draft, aliases.model_dump_json(indent=2).encode() + b"\n")
-        draft.replace(self.folder / name / "aliases.json")
+        self._replace_aliases(name, aliases.model_dump_json(indent=2).encode() + b"\n")
+
+    def _replace_aliases(self, name: str, content: bytes) -> None:
+        draft = self.folder / name / f".{ALIASES_FILE}"
+        write_durably(draft, content)
+        draft.replace(self.folder / name / ALIASES_FILE)

@@ -144,17 +144,15 @@ def _table(headings: list[str], rows: list[tuple[str, list[float]]]) -> str:
 def _attention(
     reference: str, folder: Path, card: "Scorecard", compute: ComputeSettings
 ) -> "Attention":
-    from ontal_models.oat.attention import mean_anchor_attention
-    from ontal_models.registry.sources import load_model
-    from ontal_models.registry.store import Registry
-
     from ontal.cli.recordings import features_of
-    from ontal.settings import home
+    from ontal.registry import open_registry
     from ontal_models.evaluation.report.page import Attention
     from ontal_models.labels.checks import match_videos
+    from ontal_models.oat.attention import mean_anchor_attention
+    from ontal_models.registry.sources import load_model
     from ontal_models.video.files import find_recordings
 
-    model = load_model(reference, Registry(home() / "models"))
+    model = load_model(reference, open_registry())
     manifest, found = model.manifest, find_recordings(folder)
     paths = [found[video_id] for video_id in match_videos(card.truth, found).videos]
     weights = mean_anchor_attention(

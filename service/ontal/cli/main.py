@@ -8,9 +8,11 @@ from typer.core import TyperGroup
 
 from ontal.cli import (
     clips,
+    cluster,
     demo,
     detect,
     evaluate,
+    label,
     labels,
     models,
     probe,
@@ -19,7 +21,7 @@ from ontal.cli import (
     train,
     watch,
 )
-from ontal.cli.options import ConfigOption, HomeOption
+from ontal.cli.options import ConfigOption, HomeOption, RegistryOption
 from ontal_models.errors import InputError
 
 
@@ -50,6 +52,7 @@ def _print_version(asked: bool) -> None:
 def ontal(
     config: ConfigOption = None,
     home: HomeOption = None,
+    registry: RegistryOption = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -58,6 +61,7 @@ def ontal(
 
 
 app.command()(demo.demo)
+app.command()(label.label)
 app.command()(train.train)
 app.add_typer(models.app, name="models")
 app.command("eval", context_settings=evaluate.CONTEXT_SETTINGS)(evaluate.evaluate)
@@ -68,6 +72,7 @@ app.command()(detect.detect)
 app.add_typer(streams.app, name="streams")
 app.command()(watch.watch)
 app.add_typer(clips.app, name="clips")
+app.add_typer(cluster.app, name="cluster")
 
 
 def main() -> None:

@@ -24,6 +24,11 @@ def _use_home(folder: Path | None) -> None:
         os.environ["ONTAL_HOME"] = str(folder)
 
 
+def _use_registry(location: str | None) -> None:
+    if location:
+        os.environ["ONTAL_REGISTRY"] = location
+
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -33,6 +38,15 @@ ConfigOption = Annotated[
 HomeOption = Annotated[
     Path | None,
     typer.Option(envvar="ONTAL_HOME", callback=_use_home, help="Where models and state are kept."),
+]
+RegistryOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="ONTAL_REGISTRY",
+        callback=_use_registry,
+        show_default=False,
+        help="The models' folder or fsspec URL; by default HOME/models.",
+    ),
 ]
 
 
@@ -60,10 +74,14 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         for group in groups.values()
         for setting in fields(group)
     ]
-    options += [_keyword("config", ConfigOption, None), _keyword("home", HomeOption, None)]
+    options += [
+        _keyword("config", ConfigOption, None),
+        _keyword("home", HomeOption, None),
+        _keyword("registry", RegistryOption, None),
+    ]
 
     @functools.wraps(command)
-    def run(config: Path | None, home: Path | None, **values: Any) -> None:
+    def run(config: Path | None, home: Path | None, registry: str | None, **values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
         command(**values)

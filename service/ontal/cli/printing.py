@@ -34,6 +34,13 @@ def print_event(event: "Event | Snippet", as_json: bool) -> None:
     return typer.echo(f"{printable(event.stream)}  {kind} {span}  {printable(about)}".rstrip())
 
 
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    lines = [[printable(cell) or "-" for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
 def printable(text: str) -> str:
     """Names come from other people, and must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

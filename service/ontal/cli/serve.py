@@ -15,18 +15,23 @@ from ontal.settings import ServerSettings, home
 def serve(settings: ServerSettings) -> None:
     """Serve models over gRPC, and pull cameras. SIGTERM or Ctrl-C drains and stops."""
     import asyncio
-    import resource
 
     from ontal.rpc.access import Access
 
     Access(settings)  # refuse before the seconds that loading torch takes
     log_to_stderr()
-    # The usual 1024 descriptors are too few for a full server.
+    allow_many_files()
+    settings = replace(settings, store=settings.store or str(home() / "events.db"))
+    asyncio.run(_serve_until_signalled(settings))
+
+
+def allow_many_files() -> None:
+    """The usual 1024 descriptors are too few for a full server."""
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
-    settings = replace(settings, store=settings.store or str(home() / "events.db"))
-    asyncio.run(_serve_until_signalled(settings))
 
 
 async def _serve_until_signalled(settings: ServerSettings) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from ontal.cli.connecting import connected
 from ontal.cli.options import with_settings
-from ontal.cli.printing import JsonOption, printable
+from ontal.cli.printing import JsonOption, print_table, printable
 from ontal.cli.stream_options import (
     ClassesOption,
     CropOption,
@@ -71,7 +71,7 @@ def remove(id: Id, connection: ConnectionSettings) -> None:
 def _print_streams(streams: "list[Stream]", as_json: bool) -> None:
     from ontal_client import to_dict
 
-    rows = [["ID", "STATE", "MODEL", "DECODER", "LAG", "GAPS", "SOURCE", "LAST ERROR"]]
+    rows = []
     for stream in streams:
         fields = {"id": stream.config.id, **to_dict(stream)}
         if as_json:
@@ -79,8 +79,17 @@ def _print_streams(streams: "list[Stream]", as_json: bool) -> None:
         lag = fields["lag_seconds"]
         cells = [fields[name] for name in ("id", "state", "model", "decoder")]
         cells += ["" if lag is None else f"{lag:.2f} s", f"{stream.gap_seconds:.0f} s"]
-        cells += [stream.url or "pushed", stream.last_error]
-        rows.append([printable(cell) or "-" for cell in cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in [] if as_json else rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        rows.append([*cells, stream.worker, stream.url or "pushed", stream.last_error])
+    if not as_json:
+        header = [
+            "ID",
+            "STATE",
+            "MODEL",
+            "DECODER",
+            "LAG",
+            "GAPS",
+            "WORKER",
+            "SOURCE",
+            "LAST ERROR",
+        ]
+        print_table(header, rows)

@@ -28,10 +28,16 @@ class WorkerNote(BaseModel):
 class Load:
     worker: str
     note: WorkerNote
-    streams: int
+    cameras: int
+    pushes: int = 0
+
+    @property
+    def room(self) -> int:
+        return self.note.capacity - self.cameras - self.pushes
 
     def share(self, change: int = 0) -> float:
-        return (self.streams + change) / self.note.capacity
+        """Pushes come and go, and must not make cameras move, since each move costs a gap."""
+        return (self.cameras + change) / self.note.capacity
 
 
 class Survey:
@@ -54,9 +60,9 @@ class Survey:
 
     def loads(self, own: Load) -> list[Load]:
         """Of `own` and the workers that could take its place."""
-        counts = Counter(stream.worker for stream in self.streams.values())
+        counts = Counter((stream.worker, bool(stream.url)) for stream in self.streams.values())
         return [own] + [
-            Load(worker, note, counts[worker])
+            Load(worker, note, counts[worker, True], counts[worker, False])
             for worker, note in self._notes.items()
             if worker != own.worker and note.group == own.note.group
         ]
@@ -64,7 +70,7 @@ class Survey:
 
 def place(loads: Iterable[Load]) -> Load | None:
     """The worker that is least full with one more stream. One that is shedding comes last."""
-    with_room = (load for load in loads if load.share(+1) <= 1)
+    with_room = (load for load in loads if load.room > 0)
     return min(
         with_room, key=lambda it: (it.note.overloaded, it.share(+1), it.worker), default=None
     )

@@ -3,6 +3,7 @@ whether the store is up."""
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -29,14 +30,14 @@ class Leases:
         self.seconds = seconds
         self.interval_seconds = seconds / RENEWALS_PER_LEASE
         self.problem = ""  # why the store cannot be reached
-        self._failed_at = -seconds
+        self.failed_at = -math.inf
         self._held: dict[Lease, _Holder] = {}
         self._renewing = asyncio.Lock()
 
     @property
     def may_take_over(self) -> bool:
         """An outage expires every lease, and their holders need time to renew them."""
-        return not self.problem and time.monotonic() - self._failed_at > self.seconds
+        return not self.problem and time.monotonic() - self.failed_at > self.seconds
 
     async def acquire(
         self,
@@ -78,7 +79,7 @@ class Leases:
             except StoreDown as error:
                 if not self.problem:
                     log.error("%s", error)
-                self.problem, self._failed_at = str(error), time.monotonic()
+                self.problem, self.failed_at = str(error), time.monotonic()
             else:
                 if self.problem:
                     log.info("The event store is back.")

@@ -1,7 +1,6 @@
-"""Keeps every camera pulled by some server, and closes the runs that no one came back for."""
+"""Keeps every camera pulled by some server, and answers for the streams of all servers."""
 
 import asyncio
-import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -10,21 +9,23 @@ from functools import partial
 from typing import NoReturn
 
 from ontal.cluster.placement import (
-    WORKER_PREFIX,
     Load,
     Survey,
-    WorkerNote,
     place,
     should_give_one_up,
 )
+from ontal.cluster.presence import Presence
 from ontal.errors import (
+    NotReady,
     OverCapacity,
     StoreDown,
     StreamExists,
     StreamMoved,
     StreamRemoved,
+    StreamTakenOver,
     UnknownStream,
 )
+from ontal.ingest.abandoned import clear_abandoned
 from ontal.ingest.camera_list import Camera, CameraList
 from ontal.ingest.stream import LEASE_PREFIX, Stream
 from ontal.ingest.streams import Streams
@@ -44,19 +45,11 @@ class Cameras:
     def __init__(self, streams: Streams, listed: list[pb.AddStreamRequest]) -> None:
         self._streams, self._pipeline = streams, streams.pipeline
         self._list = CameraList(self._pipeline.store, listed)
-        alike = repr([self._pipeline.settings.model, sorted(self._list.listed)])
-        self._group = hashlib.sha256(alike.encode()).hexdigest()
+        self.presence = Presence(streams, self._list.listed)
         self._survey = Survey([])
         self._unowned_since: dict[str, float] = {}
         self._started_at = time.monotonic()
         self._changing = asyncio.Lock()
-
-    def note(self) -> WorkerNote:
-        return WorkerNote(
-            capacity=self._pipeline.settings.max_streams,
-            overloaded=self._pipeline.engine.is_overloaded,
-            group=self._group,
-        )
 
     async def check(self, request: pb.AddStreamRequest) -> Stream:
         check_url(request.url)
@@ -71,12 +64,14 @@ class Cameras:
             if id in self._survey.streams or self._streams.get(id):
                 raise StreamExists(f"The stream {id!r} already has a source.")
             loads = self._loads()
-            if sum(load.note.capacity - load.streams for load in loads) <= len(self._unowned()):
+            if sum(load.room for load in loads) <= len(self._unowned()):
                 limit = sum(load.note.capacity for load in loads)
                 raise OverCapacity(f"The server has its limit of {limit} streams.")
             await self._list.add(request)
             await self._take_share()
-            return self._described()[id]
+        if stream := self._streams.get(id):
+            await stream.has_begun.wait()
+        return self._described().get(id) or waiting_status(request)
 
     async def remove(self, id: str) -> None:
         """Also stops a push, and on whichever server it runs."""
@@ -106,6 +101,7 @@ class Cameras:
 
     async def tend(self) -> None:
         async with self._changing:
+            await self.presence.join()
             await self._refresh()
             cameras = self._list.cameras
             for stream in self._streams:
@@ -114,7 +110,8 @@ class Cameras:
             if self._pipeline.leases.may_take_over and not self._streams.is_draining:
                 await self._take_share()
                 self._even_out()
-                await self._clear_abandoned()
+                since = max(self._started_at, self._pipeline.leases.failed_at)
+                await clear_abandoned(self._streams, self._survey, since)
 
     async def keep_tending(self) -> NoReturn:
         while True:
@@ -138,7 +135,11 @@ class Cameras:
         return waiting | others | {stream.config.id: stream.describe() for stream in self._streams}
 
     def _loads(self) -> list[Load]:
-        return self._survey.loads(Load(self._pipeline.worker, self.note(), len(self._streams)))
+        cameras = sum(stream.pulled for stream in self._streams)
+        own = Load(
+            self._pipeline.worker, self.presence.note(), cameras, len(self._streams) - cameras
+        )
+        return self._survey.loads(own)
 
     def _unowned(self) -> list[str]:
         ids = self._list.cameras.keys() - self._survey.streams.keys()
@@ -156,7 +157,7 @@ class Cameras:
             ):
                 continue
             if chosen := place(loads[:1] if now - since > patience else loads):
-                chosen.streams += 1
+                chosen.cameras += 1
                 if chosen is loads[0]:
                     await self._pull(cameras[id])
 
@@ -175,54 +176,28 @@ class Cameras:
             if stream := next(idle, None):
                 stream.stop(StreamMoved())
 
-    async def _clear_abandoned(self) -> None:
-        store, patience = self._pipeline.store, self._pipeline.settings.resume_seconds
-        for name, seconds in self._survey.expired.items():
-            # A sender cannot have resumed before there was a server to hear it.
-            if min(seconds, time.monotonic() - self._started_at) < patience:
-                continue
-            id = name.removeprefix(LEASE_PREFIX)
-            if name.startswith(WORKER_PREFIX):
-                if lease := await store.acquire(name, 0):
-                    await store.release(lease)
-            elif id != name and id not in self._list.cameras:
-                stream = Stream(self._pipeline, pb.StreamConfig(id=id), live=False)
-                with suppress(InputError):
-                    await self._streams.start(
-                        stream, partial(_reopen, stream), stream.close_restored
-                    )
-
-
-async def _reopen(stream: Stream) -> None:
-    stream.is_ending = True
-    if checkpoint := await stream.claim():
-        await stream.restore(checkpoint)
-
 
 def _log_failure(stream: Stream, task: asyncio.Task[InputError | None]) -> None:
-    if not task.cancelled() and (error := task.exception()):
-        log.error("The camera %r failed.", stream.config.id, exc_info=error)
+    if task.cancelled():
+        return
+    if error := task.exception():
+        log.error("The stream %r failed.", stream.config.id, exc_info=error)
+    elif isinstance(task.result(), NotReady | StreamTakenOver):
+        log.warning("%r: %s", stream.config.id, task.result())
 
 
 @asynccontextmanager
 async def open_cameras(
     streams: Streams, listed: list[pb.AddStreamRequest]
 ) -> AsyncIterator[Cameras]:
-    cameras, pipeline = Cameras(streams, listed), streams.pipeline
+    cameras = Cameras(streams, listed)
     for request in listed:
         await cameras.check(request)
-    lease = await pipeline.leases.acquire(
-        WORKER_PREFIX + pipeline.worker,
-        lambda _: None,
-        lambda: b"" if streams.is_draining else cameras.note().model_dump_json().encode(),
-    )
-    assert lease  # the name is random
     tending = asyncio.create_task(cameras.keep_tending())
     try:
-        await pipeline.leases.renew(lease)
         await cameras.tend()
         yield cameras
     finally:
         tending.cancel()
         await streams.drain()
-        await pipeline.leases.release(lease)
+        await cameras.presence.leave()

@@ -97,7 +97,7 @@ class Push:
     async def _analyse(self, stream: Stream) -> None:
         manifest, reporter = stream.next_model.manifest, stream.reporter
         reporter.sender, reporter.acknowledges = self._sender, self._opening.will_resume
-        reporter.lead_seconds = lead_seconds(manifest.recipe)
+        reporter.lead_seconds = lead_seconds(manifest.recipe, stream.pipeline.settings)
         point = reporter.resume_point()
         self._opened = pb.PushOpened(run=point.run, model=_describe(manifest), resume=point)
         self._accepted.set()

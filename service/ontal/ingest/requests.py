@@ -145,7 +145,8 @@ def read_packet(message: pb.Packet) -> Packet:
 
 def write_packet(packet: Packet) -> pb.Packet:
     fields = {name: getattr(packet, name) for name in packet.__slots__}
-    return pb.Packet(**fields | {"audio": [each._asdict() for each in packet.audio]})
+    fields["audio"] = [each._asdict() for each in packet.audio]
+    return pb.Packet(**fields)
 
 
 def read_frame(message: pb.Frame) -> RawFrame:

@@ -9,16 +9,22 @@ from ontal.events.cursors import PER_MILLISECOND, parse_cursor
 from ontal.events.log import EventLog, Page
 from ontal.events.runs import Run
 from ontal.ingest.stream import Stream
+from ontal.settings import ServerSettings
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.video.limits import MAX_FRAME_SECONDS
 
+# For a highlight clip of the action under way. A live stream may go back by a minute at most.
+ACTION_SECONDS, MOST_FOOTAGE_SECONDS = 10.0, 30.0
 
-def lead_seconds(recipe: FeatureRecipe) -> float:
-    """A clip, and the frame that was on show when it began."""
+
+def lead_seconds(recipe: FeatureRecipe, settings: ServerSettings) -> float:
+    """The backbone's clip, and the frame that was on show when it began."""
     if recipe.backbone is None:
         return 0.0
-    return recipe.clip_frames * recipe.stride_seconds / recipe.frames_per_stride + MAX_FRAME_SECONDS
+    clip = recipe.clip_frames * recipe.stride_seconds / recipe.frames_per_stride
+    footage = min(settings.clip_pre_roll_seconds + ACTION_SECONDS, MOST_FOOTAGE_SECONDS)
+    return max(clip + MAX_FRAME_SECONDS, footage if settings.clips else 0)
 
 
 async def begin_push(stream: Stream, opening: pb.PushOpen) -> None:

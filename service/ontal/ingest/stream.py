@@ -38,6 +38,7 @@ class Stream:
         self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds)
         self.model: LoadedModel | None = None  # the newest version that suits this stream
         self.stopped_by: InputError | None = None
+        self.has_begun = asyncio.Event()  # or has failed to
         self.is_ending = False
         self._work: asyncio.Future[None] | None = None
         self._track: Track | None = None
@@ -120,6 +121,7 @@ class Stream:
         try:
             await begin()
             await self.pipeline.leases.renew(self.reporter.writer.lease)  # shows it to others
+            self.has_begun.set()
             # Only now: the video of the actions that `begin` closed went with their server.
             self.reporter.on_event = self.recorder.note if self.recorder else None
             if self.stopped_by is None:
@@ -131,6 +133,7 @@ class Stream:
             self.stopped_by = self.stopped_by or error
         finally:
             self.is_ending = True
+            self.has_begun.set()
             await self._end()
         return self.stopped_by
 
@@ -212,6 +215,7 @@ class Stream:
                 await self.close_restored()
             await writer.settled.wait()
         finally:
+            self.reporter.is_detached |= not writer.settled.is_set()
             # Without a run of its own, it cannot vouch for what the last writer left open.
             goes_on = self.pulled and not isinstance(self.stopped_by, StreamRemoved)
             unfinished = goes_on or self.reporter.is_detached or self._work is None

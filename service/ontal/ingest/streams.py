@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 
@@ -57,10 +58,10 @@ class Streams:
         self.is_draining = True
         for stream in self._open.values():
             stream.stop(ServerStopping())
-        patience = STORE_PATIENCE_SECONDS
+        deadline = time.monotonic() + STORE_PATIENCE_SECONDS
         while tasks := [stream.task for stream in self._open.values()]:
-            await asyncio.wait(tasks, timeout=patience / 10)
-            if self.pipeline.store_problem and (patience := patience - 1) <= 0:
+            await asyncio.wait(tasks, timeout=STORE_PATIENCE_SECONDS / 2)
+            if self.pipeline.store_problem and time.monotonic() >= deadline:
                 log.error(
                     "Stopping with %d messages unstored. Their streams go on from earlier "
                     "checkpoints: a file is analysed again, and a camera gets a gap.",

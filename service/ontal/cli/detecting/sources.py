@@ -29,7 +29,7 @@ class Source:
     def stream_id(self) -> str:
         return "".join(c if c.isprintable() else "?" for c in self.id)[-MAX_ID_LENGTH:]
 
-    def open(self, real_speed: bool, audio: bool) -> tuple[Iterator[pb.PushRequest], bool]:
+    def open(self, real_speed: bool, audio: bool = False) -> tuple[Iterator[pb.PushRequest], bool]:
         """The requests, and whether they are live."""
         if isinstance(self.location, str):
             demuxer = open_url(self.location, URL_TIMEOUT_SECONDS, audio=audio)

@@ -37,7 +37,7 @@ class Commit:
     """Events and the checkpoint that follows them, stored together or not at all."""
 
     lease: Lease
-    serial: int  # counts the lease's commits from 1, so that repeating the last one is harmless
+    serial: int  # counts the lease's commits from 1, so that repeating one is harmless
     events: Sequence[pb.Event]
     checkpoint: bytes
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ontal.events.stores.interface import Store
 from ontal.events.stores.sqlite import SqliteStore
+from ontal.settings import REDIS_SCHEMES
 from ontal_models.errors import InputError
-
-REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
 
 @asynccontextmanager

@@ -45,7 +45,8 @@ local function commit_one()
   if not holds(name, fence) then return false end
   local key = 'ontal:lease:' .. name
   local last = redis.call('HMGET', key, 'serial', 'position')
-  if last[1] == serial then return last[2] end
+  -- An attempt that timed out may arrive after its retry, and even after later commits.
+  if last[1] and tonumber(last[1]) >= tonumber(serial) then return last[2] end
 
   local ms, count = parse_id(redis.call('HGET', META, 'head'))
   if now > ms then ms, count = now - 1, 999999 end

@@ -174,7 +174,7 @@ def _public_fields(event: pb.Event) -> str:
     """Names and values as text, for programs that read the stream `ontal:events`."""
     fields = to_dict(event)
     del fields["cursor"], fields["store_time"]  # the entry's id says both
-    flat = []
+    flat: list[str] = []
     for name, value in fields.items():
         flat += name, str(value).lower() if isinstance(value, bool) else _text(value)
     return json.dumps(flat)

@@ -150,7 +150,7 @@ def _commit(db: Connection, commit: Commit) -> int | None:
     if not (state := _state(db, commit.lease)):
         return None
     _, serial, position = state
-    if serial == commit.serial:
+    if serial >= commit.serial:
         return position
     name, [position] = commit.lease.name, db.execute("SELECT head FROM log").fetchone()
     if count := len(commit.events):

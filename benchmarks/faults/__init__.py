@@ -1,0 +1,1 @@
+"""Kills and freezes servers, checks that no event is lost, and times the store."""
