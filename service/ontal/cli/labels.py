@@ -21,7 +21,7 @@ app = typer.Typer(no_args_is_help=True, help="Convert label files and choose fra
 Sampler = Literal["regular", "random", "clustering"]
 
 
-def _positive(value: float | None) -> float | None:
+def positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter(f"{value:g} is not a positive number.")
     return value
@@ -29,7 +29,7 @@ def _positive(value: float | None) -> float | None:
 
 LabelsArgument = Annotated[Path, typer.Argument(help="A label file, or a folder of them.")]
 IntervalOption = Annotated[
-    float, typer.Option(callback=_positive, help="Seconds between frames, on average.")
+    float, typer.Option(callback=positive, help="Seconds between frames, on average.")
 ]
 SamplerOption = Annotated[
     Sampler, typer.Option(help="clustering picks frames that look unlike each other.")
@@ -40,7 +40,7 @@ BackboneOption = Annotated[
 ]
 StrideOption = Annotated[
     float | None,
-    typer.Option(callback=_positive, help="Seconds between features; needed with .npy files."),
+    typer.Option(callback=positive, help="Seconds between features; needed with .npy files."),
 ]
 
 
@@ -49,7 +49,7 @@ def convert(
     file: LabelsArgument,
     frame_rate: Annotated[
         float | None,
-        typer.Option(callback=_positive, help="Frames a second, for files that count in frames."),
+        typer.Option(callback=positive, help="Frames a second, for files that count in frames."),
     ] = None,
     attribute: Annotated[
         str | None, typer.Option(help="The attribute of a VIA project that holds the classes.")

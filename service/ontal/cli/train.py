@@ -1,6 +1,8 @@
 """`ontal train`"""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -51,11 +53,12 @@ def train(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
     as_json: JsonOption = False,
+    json_progress: Annotated[bool, typer.Option(hidden=True)] = False,  # for `ontal label`
 ) -> None:
     """Train a model from point or segment labels, and publish it in the registry."""
+    from ontal.registry import open_registry
     from ontal_models.devices import choose_device
     from ontal_models.labels.reading import read_groups, read_labels
-    from ontal_models.registry.store import Registry
     from ontal_models.training.pipeline import train_model
     from ontal_models.training.preparation import FeatureChoice, prepare_job
     from ontal_models.training.settings import choose_settings
@@ -66,11 +69,11 @@ def train(
     choice = FeatureChoice(backbone, feature_stride, Crop.parse(crop) if crop else None)
     labelled = read_labels(labels).subset(subset)
     stated_groups = read_groups(groups) if groups else {}
-    with stage_bars() as progress:
+    registry = open_registry()
+    with _json_progress() if json_progress else stage_bars() as progress:
         job = prepare_job(name, folder, labelled, choice, device, home() / "features", progress)
         typer.echo(f"Training on {device}.", err=True)
         trained = train_model(replace(job, groups=stated_groups), settings, device, progress)
-    registry = Registry(home() / "models")
     manifest = registry.publish(trained.model)
 
     assert manifest.validation
@@ -92,3 +95,16 @@ def train(
             f"switch with `ontal models promote {manifest.reference}`.",
             err=True,
         )
+
+
+@contextmanager
+def _json_progress() -> Iterator[Callable[[str, float], None]]:
+    """A line for each percent. Once nobody reads them, the broken pipe ends the training."""
+    percents: dict[str, int] = {}
+
+    def show(stage: str, done: float) -> None:
+        if percents.get(stage) != int(100 * done):
+            percents[stage] = int(100 * done)
+            typer.echo(json.dumps({"stage": stage, "done": done}))
+
+    yield show

@@ -57,27 +57,27 @@ def write(labels: Labels, output: TextIO) -> None:
     }
     rows: dict[str, list[list[str]]] = {video_id: [] for video_id in labels.videos}
     for point in labels.points:
-        rows[point.video_id].append([_cell(point.seconds), _cell(point.label)])
+        rows[point.video_id].append([to_cell(point.seconds), to_cell(point.label)])
     for span in (*labels.segments, *labels.ignored):
         cells = (span.start_seconds, span.end_seconds, span.label)
-        rows[span.video_id].append([_cell(cell) for cell in cells])
+        rows[span.video_id].append([to_cell(cell) for cell in cells])
 
     writer = csv.writer(output, lineterminator="\n")
     times = ["timestamp"] if labels.points else ["start", "end"]
     writer.writerow(["video_id", *times, "action_label", *facts])
     no_action = [] if labels.points else [["", "", BACKGROUND]]
     for video_id, video in labels.videos.items():
-        first, last = _cell(video_id), [_cell(getattr(video, name)) for name in facts.values()]
+        first, last = to_cell(video_id), [to_cell(getattr(video, name)) for name in facts.values()]
         writer.writerows([first, *row, *last] for row in rows[video_id] or no_action)
 
 
-def _cell(value: str | float | None) -> str:
+def to_cell(value: str | float | None) -> str:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
     return "" if value is None else repr(round(float(value), 6))
 
 
-def _name(cell: str) -> str:
+def name_in(cell: str) -> str:
     return parse_name(cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell)
 
 
@@ -144,7 +144,7 @@ class _RowParser:
         }
         if not row["video"]:
             raise ValueError("the video id is empty")
-        video_id = _name(row["video"])
+        video_id = name_in(row["video"])
         if self._has_facts:
             yield Video(video_id, self._facts(row), origin)
         if self._columns.lists_videos_only:
@@ -169,11 +169,11 @@ class _RowParser:
     def _label(self, row: dict[str, str]) -> str:
         if not row["label"]:
             raise ValueError(f"the label is empty; write {BACKGROUND} where nothing happens")
-        return _name(row["label"])
+        return name_in(row["label"])
 
     def _facts(self, row: dict[str, str]) -> VideoFacts:
         return VideoFacts(
-            _name(row["subset"]) if row.get("subset") else None,
-            _name(row["group"]) if row.get("group") else None,
+            name_in(row["subset"]) if row.get("subset") else None,
+            name_in(row["group"]) if row.get("group") else None,
             self._seconds(row, "video_duration") if row.get("video_duration") else None,
         )

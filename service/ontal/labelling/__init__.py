@@ -1,0 +1,1 @@
+"""`ontal label`: choose frames, show them in the browser, keep the answers, and train."""
