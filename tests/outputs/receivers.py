@@ -30,6 +30,17 @@ def ids(events):
     return [f"{event.run}-{event.sequence}" for event in events]
 
 
+def write_certificate(folder):
+    """cert.pem and key.pem, self-signed for 127.0.0.1."""
+    command = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=a "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    )
+    subprocess.run(
+        [_program("openssl"), *command.split()], cwd=folder, check=True, capture_output=True
+    )
+
+
 @dataclass
 class Post:
     headers: dict
@@ -86,13 +97,16 @@ class Mosquitto:
 
     def __init__(self, folder):
         folder.mkdir()
-        [self.port], self._folder = free_ports(1), folder
+        (self.port, tls_port), self._folder = free_ports(2), folder
+        write_certificate(folder)
+        self.tls_url, self.ca = f"mqtts://me:{PASSWORD}@127.0.0.1:{tls_port}", folder / "cert.pem"
         self.url = f"mqtt://me:{PASSWORD}@127.0.0.1:{self.port}"
         command = [_program("mosquitto_passwd"), "-c", "-b", "passwords", "me", PASSWORD]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         (folder / "mosquitto.conf").write_text(
             f"listener {self.port} 127.0.0.1\npassword_file {folder}/passwords\n"
             f"persistence true\npersistence_location {folder}/\nuser {getpass.getuser()}\n"
+            f"listener {tls_port} 127.0.0.1\ncertfile {self.ca}\nkeyfile {folder}/key.pem\n"
         )
         self.start()
         self.messages, subscribed = [], threading.Event()

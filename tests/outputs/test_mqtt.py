@@ -52,6 +52,13 @@ def test_a_wrong_password_is_reported_and_holds_up_no_other(broker, serve, rows,
     assert "wrong-password" not in caplog.text
 
 
+def test_tls_needs_a_trusted_certificate(broker, serve, rows, caplog):
+    listed = [{"url": broker.tls_url, "ca": str(broker.ca)}, f"{broker.tls_url}/stranger"]
+    sent = ids(push(serve(mqtt=listed).client, rows()))
+    wait_for(lambda: broker.first_arrivals() == sent and "certificate verify failed" in caplog.text)
+    assert all(message.topic.startswith("ontal/") for message in broker.messages)
+
+
 def test_a_killed_server_leaves_its_will_and_loses_no_event(broker, registry, serve, rows, home):
     settings = home / "ontal.toml"
     settings.write_text(

@@ -4,7 +4,6 @@ import hmac
 import json
 import logging
 import ssl
-import subprocess
 import time
 
 import pytest
@@ -15,7 +14,7 @@ from ontal.outputs.service import read_receivers
 from ontal.settings import ServerSettings
 from ontal_client import COMPLETED, to_dict
 from ontal_models.errors import InputError
-from tests.outputs.receivers import PASSWORD, ids, push
+from tests.outputs.receivers import PASSWORD, ids, push, write_certificate
 from tests.service.live_sources import free_ports
 from tests.service.scraping import metrics_text, scrape
 from tests.service.waiting import wait_for
@@ -135,11 +134,7 @@ def test_a_receiver_that_retention_overtook_goes_on_loudly(
 
 
 def test_a_table_chooses_events_and_trusts_a_certificate(endpoint, serve, rows, tmp_path, caplog):
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=a "
-        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    )
-    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    write_certificate(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
     trusted, stranger = endpoint(tls=tls), endpoint(tls=tls)

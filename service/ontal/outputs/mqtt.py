@@ -56,7 +56,7 @@ class MqttSender:
             async with client:
                 try:
                     async with asyncio.TaskGroup() as group:
-                        group.create_task(self._stay_online(client))
+                        group.create_task(self._stay_online(client, group))
                         await self._say_online(client)
                         await _cancellable(client.subscribe(self._status, qos=1))
                         await deliver(partial(self._publish, client))
@@ -71,11 +71,11 @@ class MqttSender:
                 raise Undelivered(str(cause).rstrip(".")) from None
             raise cause from None
 
-    async def _stay_online(self, client: aiomqtt.Client) -> None:
+    async def _stay_online(self, client: aiomqtt.Client, group: asyncio.TaskGroup) -> None:
         """Fails as soon as the connection does. It also overrules a predecessor's late will."""
         async for message in client.messages:
-            if message.payload == OFFLINE:
-                await self._say_online(client)
+            if message.payload == OFFLINE:  # a broker that is shutting down also sends our own
+                group.create_task(self._say_online(client))
 
     async def _say_online(self, client: aiomqtt.Client) -> None:
         await _cancellable(client.publish(self._status, ONLINE, qos=1, retain=True))
