@@ -24,6 +24,8 @@ def shared_data():
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Keep every test away from the user's own models and cache."""
+    """Keep every test away from the user's own settings, models and cache."""
+    for name in [name for name in os.environ if name.startswith("ONTAL_")]:
+        monkeypatch.delenv(name)
     monkeypatch.setenv("ONTAL_HOME", str(tmp_path / "home"))
     return tmp_path / "home"

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint pins
+
+demo: .venv/installed
+	$(BIN)/ontal demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+# buf must be on the PATH.
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python proto/generate.py --check
+	buf lint
+
+# After a change of dependencies, record the versions that the tests passed with.
+pins:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+# torch goes first, by its exact version, so that a build of it that pip has at hand is taken.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt $$(grep '^torch==' constraints.txt)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
