@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ontal.cli.printing import JsonOption, printable
-from ontal.settings import home
+from ontal.cli.printing import JsonOption, print_table, printable
 
 if TYPE_CHECKING:
     from ontal_models.registry.manifest import Manifest, Validation
@@ -37,7 +36,7 @@ def list_models(as_json: JsonOption = False) -> None:
     elif not rows:
         typer.echo("There are no models yet; `ontal train` makes one.", err=True)
     else:
-        _print_table(
+        print_table(
             ["MODEL", "ALIASES", "CLASSES", "FEATURES", "HELD-OUT AP", "CREATED"],
             [
                 [
@@ -169,20 +168,13 @@ def print_validation(validation: "Validation") -> None:
         [name, str(count), precisions.get(name, "")]
         for name, count in validation.labels_by_class.items()
     ]
-    _print_table(
+    print_table(
         ["CLASS", validation.labels.upper(), "AP"],
         [*rows, ["mean", "", f"{validation.mean_ap:.1f}"]],
     )
 
 
-def _print_table(header: list[str], rows: list[list[str]]) -> None:
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
 def _registry() -> "Registry":
-    from ontal_models.registry.store import Registry
+    from ontal.registry import open_registry
 
-    return Registry(home() / "models")
+    return open_registry()
