@@ -71,7 +71,9 @@ def start_training(page, name):
     page.keyboard.press("Enter")
 
 
-def label_and_train(open_page, folder, backbone, name="yard", scenes=2, seconds=16, updates=10):
+def label_and_train(
+    open_page, folder, backbone, *options, name="yard", scenes=2, seconds=16, updates=10
+):
     """Draws demo scenes 1 and up into `folder`, labels them in the page and trains from it.
 
     The model goes into ONTAL_HOME's registry. Returns the page, which shows the report.
@@ -80,7 +82,8 @@ def label_and_train(open_page, folder, backbone, name="yard", scenes=2, seconds=
     drawn = [Scene.invent(seed, seconds) for seed in range(1, scenes + 1)]
     for scene in drawn:
         scene.write(folder)
-    with running_labeller(folder, "--backbone", backbone, "--updates", updates) as labeller:
+    options = ("--backbone", backbone, "--updates", updates, *options)
+    with running_labeller(folder, *options) as labeller:
         page = open_page(labeller.url)
         for action in ACTIONS:
             add_class(page, action)

@@ -3,6 +3,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,3 +125,10 @@ def test_a_budget_is_met_and_a_new_video_moves_no_frame(lengths, budget, sampler
     kept = Sampling.model_validate_json(sampling.model_dump_json()).with_budget(budget, more)
     later = choose_frames(kept, more, None)
     assert later.pop("new") and later == times
+
+
+def test_clustering_spends_a_budget_on_what_differs():
+    rows = np.zeros((40, 4))
+    rows[33] = 1
+    sampling = Sampling(sampler="clustering").with_budget(2, {"a": 10})
+    assert choose_frames(sampling, {"a": 10}, lambda _: ([rows], 0.25)) == {"a": [0.125, 8.375]}

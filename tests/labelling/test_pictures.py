@@ -150,6 +150,20 @@ def test_a_pause_in_the_recording_has_no_picture(tmp_path):
     assert np.abs(pixels(still(reader, 23 - BEFORE)) - after_it).mean() < 3
 
 
+def test_damage_costs_the_frames_up_to_the_next_keyframe(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 5, keyframe_interval=24, draw=numbered)
+    with av.open(path) as video:
+        packet = list(video.demux(video=0))[26]
+    with path.open("r+b") as file:
+        file.seek(packet.pos)
+        file.write(b"\xff" * packet.size)
+    reader = LoopReader(KeyframeIndex(path, tmp_path))
+    with pytest.raises(NoPicture):
+        reader.read(1.5)
+    assert min(reader.read(2.5).pictures) == 2
+    assert np.abs(pixels(still(reader, 3 - BEFORE)) - training_pictures(path)[3]).mean() < 3
+
+
 def test_a_crop_is_of_the_upright_picture(tmp_path, stills_only):
     path = write_video(tmp_path / "a.mp4", prepare=lambda track: track.set_display_rotation(90))
     crop = Crop(0.5, 0, 1, 0.25)

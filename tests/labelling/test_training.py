@@ -9,9 +9,11 @@ from tests.tiny_backbones import tiny_xclip
 
 
 def test_from_footage_to_a_report_and_a_model(open_page, tmp_path, home):
-    page = label_and_train(open_page, tmp_path / "yard", tiny_xclip(tmp_path / "backbone"))
+    backbone = tiny_xclip(tmp_path / "backbone")
+    page = label_and_train(open_page, tmp_path / "yard", backbone, "--crop", "0.1,0,1,1")
     manifest = open_registry().resolve("yard")
     assert manifest.classes == ACTIONS
+    assert str(manifest.crop) == "0.1,0,1,1"
     validation = manifest.validation
     for row, name in zip(page.locator("#report tbody tr").all(), ACTIONS, strict=True):
         label, frames, precision = row.inner_text().split()

@@ -29,13 +29,14 @@ def open_videos(
     if not paths:
         raise InputError(f"{folder} holds only .npy features, which have no pictures to label.")
     videos, problems = {}, []
-    for count, path in enumerate(paths, 1):
+    for count, path in enumerate(paths):
+        on_progress(count / len(paths))
         try:
             _check_name(path)
             videos[path.stem] = KeyframeIndex(path, cache_folder)
         except InputError as error:
             problems.append(str(error))
-        on_progress(count / len(paths))
+    on_progress(1)
     if not videos:
         raise InputError(f"No video in {folder} can be read: {problems[0]}")
     return videos, problems

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import av
+import numpy as np
 from PIL import Image
 
 from ontal.labelling.frames import TimedFrame, timed_frames
@@ -22,7 +23,7 @@ from ontal_models.video.sampler import TOLERANCE_SECONDS
 REACH_SECONDS = 1.0  # on each side of the frame
 PICTURES_A_SECOND = 8
 MAX_PICTURE_SIDE = 800
-JPEG_QUALITY = 80
+JPEG_QUALITY = 85
 KEPT_PICTURES = 256
 
 
@@ -97,8 +98,10 @@ class LoopReader:
         if side not in self._makers:
             self._makers = {side: PictureMaker(side, self._crop)}
         jpeg = io.BytesIO()
-        pixels = self._makers[side](frame, self._orientation)
-        Image.fromarray(pixels).save(jpeg, "JPEG", quality=JPEG_QUALITY)
+        pixels = np.asarray(self._makers[side](frame, self._orientation))
+        # The page enlarges a small picture, which would show coarse colour.
+        chroma = "4:4:4" if 2 * side <= MAX_PICTURE_SIDE else "4:2:0"
+        Image.fromarray(pixels).save(jpeg, "JPEG", quality=JPEG_QUALITY, subsampling=chroma)
         aspect = float(width * self._video.config.sample_aspect_ratio / height)
         return Picture(
             jpeg.getvalue(), 1 / aspect if self._orientation.quarter_turns % 2 else aspect

@@ -82,6 +82,8 @@ class Trainer:
 
 async def _follow(run: Run, output: asyncio.StreamReader) -> None:
     async for line in output:
+        if not line.startswith(b"{"):  # from a library
+            continue
         if "stage" in (record := json.loads(line)):
             run.stages[record["stage"]] = record["done"]
         else:

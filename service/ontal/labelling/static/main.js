@@ -5,7 +5,7 @@ import { requestJson } from "/shared/requests.js";
 import { Answers, keyOf } from "/static/answers.js";
 import { BACKGROUND, ClassList } from "/static/classes.js";
 import { Loops } from "/static/loops.js";
-import { Screens } from "/static/screens.js";
+import { Screens, afterPaint } from "/static/screens.js";
 import { Status, showTrouble } from "/static/status.js";
 import { Training } from "/static/training.js";
 
@@ -29,14 +29,20 @@ const chosen = new Set();
 let refreshing = null;
 
 const canAnswer = () => Boolean(frame && loops.of(frame)) && answers.canAnswer;
+const upcoming = () => answers.upcoming.filter((each) => !loops.isGone(each));
+
+function fetchAhead() {
+  const wanted = frame ? [frame, ...upcoming().slice(0, FRAMES_AHEAD)] : [];
+  loops.want(wanted, answers.history.slice(-FRAMES_BEHIND));
+}
 
 function render() {
   if (!answers.state) return showTrouble(answers.trouble?.message ?? "");
-  const upcoming = answers.upcoming.filter((each) => !loops.isGone(each));
-  if (!frame || loops.isGone(frame)) frame = upcoming[0] ?? null;
+  if (!frame || loops.isGone(frame)) frame = upcoming()[0] ?? null;
   const loop = (frame && loops.of(frame)) ?? null;
   screens.show(loop);
-  loops.want(frame ? [frame, ...upcoming.slice(0, FRAMES_AHEAD)] : [], answers.history.slice(-FRAMES_BEHIND));
+  if (loop) afterPaint(fetchAhead);
+  else fetchAhead();
 
   const finished = !frame && !answers.unsaved && !refreshing;
   byId("waiting").hidden = Boolean(loop) || finished;

@@ -3,6 +3,9 @@ import { byId } from "/shared/dom.js";
 
 const REST_SECONDS = 0.25; // at the loop's end, so that its start can be told
 
+/** Work that must not hold up the frame which has just been drawn. */
+export const afterPaint = (work) => setTimeout(work, 50);
+
 export class Screens {
   #loop = null;
   #bitmaps = [];
@@ -19,19 +22,17 @@ export class Screens {
 
   show(loop) {
     if (loop === this.#loop) return;
-    for (const bitmap of this.#bitmaps) bitmap?.close();
-    const bitmaps = (this.#bitmaps = []);
+    const [used, bitmaps] = [this.#bitmaps, (this.#bitmaps = [])];
     this.#loop = loop;
     byId("large").hidden = byId("small").hidden = !loop;
-    if (!loop) return;
-    this.#restart();
-    // Painting the frame comes first, and a quick answer spares the rest of this work.
-    setTimeout(async () => {
-      for (const picture of loop.pictures) {
+    if (loop) this.#restart();
+    afterPaint(async () => {
+      for (const bitmap of used) bitmap.close();
+      for (const picture of loop?.pictures ?? []) {
         if (bitmaps !== this.#bitmaps) return;
         bitmaps.push(await createImageBitmap(picture));
       }
-    }, 40);
+    });
   }
 
   swap() {
