@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 
 from ontal_models.errors import InputError
 
@@ -27,6 +27,19 @@ class Checkpoint:
 
     def read_json(self, filename: str) -> dict[str, Any]:
         return json.loads((self.folder / filename).read_bytes())
+
+    def fetch(self, filename: str) -> Path:
+        """A file that only some uses need, and so is not downloaded with the rest."""
+        if (self.folder / filename).exists():
+            return self.folder / filename
+        if Path(self.name).is_dir():
+            raise InputError(f"The backbone {self.name} has no {filename}.")
+        try:
+            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+        except Exception as error:  # as in _download
+            raise InputError(
+                f"The {filename} of {self.name} could not be downloaded ({_cause(error)})."
+            ) from None
 
     @property
     def weight_files(self) -> list[Path]:
@@ -61,12 +74,15 @@ def _download(name: str, revision: str | None) -> Path:
     try:
         folder = _snapshot(name, revision, local_files_only=False)
     except Exception as error:  # the hub's errors and its HTTP client's share no base class
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f"The backbone {name!r} is not a folder and could not be downloaded ({cause})."
+            f"The backbone {name!r} is not a folder and could not be downloaded ({_cause(error)})."
         ) from None
     _check_complete(name, folder)
     return folder
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
 
 
 def _in_folder(folder: Path, revision: str | None) -> Checkpoint:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,7 +14,26 @@ from ontal_models.devices import Compute
 from ontal_models.oat.checkpoints import Checkpoint
 from ontal_models.oat.detections import Detection, Step, StreamOptions
 from ontal_models.oat.tracker import Tracker, TrackerState, class_thresholds
-from ontal_models.registry.model import WEIGHTS_FILE, Model
+from ontal_models.registry.manifest import Manifest
+from ontal_models.registry.model import WEIGHTS_FILE
+from ontal_models.standardisation import Standardise
+
+
+class StepHead(Protocol):
+    """See `Head`."""
+
+    def project(self, standardised: Tensor, /) -> Tensor: ...
+
+    def __call__(self, queues: Tensor, histories: Tensor, /) -> tuple[Tensor, Tensor, Tensor]: ...
+
+
+class StepModel(Protocol):
+    """A trained model, or one made from the names of actions."""
+
+    manifest: Manifest
+    standardise: Standardise
+
+    def head_on(self, compute: Compute) -> StepHead: ...
 
 
 @dataclass
@@ -26,14 +46,12 @@ class Detector:
     """Every stream's state is one row of preallocated tensors, which double as streams come."""
 
     @torch.inference_mode()
-    def __init__(self, model: Model, compute: Compute) -> None:
+    def __init__(self, model: StepModel, compute: Compute) -> None:
         self._manifest = manifest = model.manifest
         self._weights = manifest.checksums.get(WEIGHTS_FILE, manifest.reference)
         self._device = device = compute.device
         self._standardise = deepcopy(model.standardise).to(device)
-        self._head = deepcopy(model.head).to(device).eval()
-        if compute.suits(manifest.network.width):
-            self._head.members.to(compute.dtype)
+        self._head = model.head_on(compute)
         self._advance = BucketedGraphs(self._head)
 
         self._length = manifest.network.queue_length

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from copy import deepcopy
 from pathlib import Path
 
 import safetensors.torch
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from torch import nn
 
 from ontal_models.aapl.network import TeacherNetwork
+from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Head
 from ontal_models.oat.network import OatNetwork
@@ -36,6 +38,13 @@ class Model(nn.Module):
                 TeacherNetwork(teacher.network, width, classes) for _ in range(teacher.members)
             )
         self.eval().requires_grad_(False)
+
+    def head_on(self, compute: Compute) -> Head:
+        """A copy to serve with."""
+        head = deepcopy(self.head).to(compute.device).eval()
+        if compute.suits(self.manifest.network.width):
+            head.members.to(compute.dtype)
+        return head
 
 
 def write_model(model: Model, manifest: Manifest, folder: Path) -> Manifest:

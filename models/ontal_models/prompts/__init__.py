@@ -1,0 +1,1 @@
+"""The preview: detecting actions from their names alone, with no labels."""
