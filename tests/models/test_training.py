@@ -107,6 +107,18 @@ def test_a_long_recording_is_cut_without_losing_a_label():
     assert places.tolist() == [*range(snippets), snippets - 1]
 
 
+def test_footage_far_from_every_point_is_left_out():
+    times = [*range(2, 100, 4), *range(2002, 2040, 4)]
+    examples = examples_of(Labels.collect([Point("long", time, "a") for time in times]), 3000)
+    assert [(each.first, each.length) for each in examples] == [(0, 114), (1986, 68)]
+
+
+def test_labelling_only_the_start_of_one_long_video_is_enough(tmp_path):
+    footage = make_footage(tmp_path / "long", videos=1, seconds=600)
+    start = Labels.collect(each for each in footage.points.points if each.seconds < 60)
+    assert train(footage, start, choose_settings(updates=3)).manifest.members == 4
+
+
 def test_calibration_turns_scores_into_chances():
     rng = np.random.default_rng(0)
     chances = rng.random(20_000)

@@ -12,6 +12,8 @@ from ontal_models.labels.records import BACKGROUND, Labels, Point, Segment, Vide
 
 # Longer recordings are cut, so that no step of training needs more of one in memory.
 MAX_SNIPPETS = 4096
+# Snippets this close to a point always count as labelled footage.
+MIN_REACH = 16
 NO_ACTION = -1
 
 
@@ -130,8 +132,22 @@ def make_examples(
             cut_spans(np.reshape(sorted(segments[video]), (-1, 3)), 0, length),
             cut_spans(np.reshape(ignored[video], (-1, 3)), 0, length),
         )
-        examples += whole.split(-(-length // MAX_SNIPPETS))
+        for part in _labelled_parts(whole):
+            examples += part.split(-(-part.length // MAX_SNIPPETS))
     return examples
+
+
+def _labelled_parts(example: Example) -> list[Example]:
+    """Leave out what lies far from every point, such as the rest of a half-labelled video."""
+    snippets = np.unique(example.point_snippets)
+    if len(snippets) < 2:
+        return [example]
+    gaps = np.diff(snippets)
+    reach = max(MIN_REACH, int(4 * np.median(gaps)))
+    return [
+        example.part(max(0, int(run[0]) - reach), min(example.length, int(run[-1]) + reach))
+        for run in np.split(snippets, np.flatnonzero(gaps > 2 * reach) + 1)
+    ]
 
 
 def labels_of(examples: Iterable[Example], classes: Sequence[str], stride: float) -> Labels:
