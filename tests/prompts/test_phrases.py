@@ -6,12 +6,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import check_actions, split_actions
 from ontal_models.prompts.model import PromptModels
 from ontal_models.prompts.text import TextEncoder
+from tests.prompts.tiny_text import POSITIONS
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +49,28 @@ def test_bad_names_are_refused(actions, message):
 def test_a_phrase_means_the_same_in_any_company(encoder, phrases):
     alone = torch.cat([encoder.encode([phrase]) for phrase in phrases])
     torch.testing.assert_close(encoder.encode(phrases), alone, atol=1e-4, rtol=0)
+
+
+def test_the_encoder_agrees_with_transformers(encoder, recipe):
+    from transformers import XCLIPTextConfig, XCLIPTextModel
+
+    checkpoint, phrase = find_checkpoint(recipe.backbone), "Falling down"
+    sizes = {"vocab_size": 258, "max_position_embeddings": POSITIONS, "intermediate_size": 64}
+    config = XCLIPTextConfig(**checkpoint.read_json("config.json")["text_config"] | sizes)
+    theirs, weights = XCLIPTextModel(config).eval(), load_file(checkpoint.weight_files[0])
+    theirs.load_state_dict(
+        {
+            name: weights["text_model." + name.removeprefix("text_model.")]
+            for name in theirs.state_dict()
+        }
+    )
+    ids = Tokenizer.from_file(str(checkpoint.fetch("tokenizer.json"))).encode(phrase).ids
+    expected = (
+        theirs(torch.tensor([ids])).last_hidden_state[:, -1] @ weights["text_projection.weight"].T
+    )
+    torch.testing.assert_close(
+        encoder.encode([phrase]), expected / expected.norm(), atol=1e-4, rtol=0
+    )
 
 
 def test_a_phrase_of_too_many_tokens_is_refused_and_not_cut(encoder):
