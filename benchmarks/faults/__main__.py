@@ -11,6 +11,8 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from redis import Redis
+
 from benchmarks.faults.failover import run_failover
 from benchmarks.faults.kills import make_files, run_kills
 from benchmarks.faults.speed import time_pages, time_storing
@@ -22,11 +24,17 @@ from tests.tiny_backbones import tiny_xclip
 
 PARTS = ("kills", "failover", "storing", "pages")
 STORES = ("sqlite", "redis")
+TIMED_EVENTS = 1500
 
 
 def measure(part: str, home: Path, url: str, options: argparse.Namespace) -> dict[str, float]:
     if part == "storing":
-        return asyncio.run(time_storing(url, 2000))
+        synced = asyncio.run(time_storing(url, TIMED_EVENTS, sqlite_sync=True))
+        if url.startswith("redis"):
+            with Redis.from_url(url) as redis:
+                redis.config_set("appendfsync", "everysec")
+        each_second = asyncio.run(time_storing(url, TIMED_EVENTS))
+        return each_second | {f"synced_{name}": synced[name] for name in ("median_ms", "p99_ms")}
     recipe = resolve_recipe(str(tiny_xclip(home / "backbone")))
     publish_tiny(Registry(home / "models"), recipe)
     if part == "kills":

@@ -54,7 +54,7 @@ def invent_event(number: int, stream: str) -> Event:
     return event
 
 
-async def time_storing(url: str, count: int) -> dict[str, float]:
+async def time_storing(url: str, count: int, sqlite_sync: bool = False) -> dict[str, float]:
     """From saving the detector of a model of the default size until the event may be sent."""
     recipe = FeatureRecipe(width=1812, stride_seconds=0.25)
     model = Model(
@@ -69,10 +69,12 @@ async def time_storing(url: str, count: int) -> dict[str, float]:
     def deliver(event: Event) -> None:
         seconds.append(time.perf_counter() - began[event.sequence])
 
-    async with open_store(url) as store:
+    async with open_store(url, sqlite_sync) as store:
         journal = Journal(store, count, Metrics())
         running = asyncio.create_task(journal.run())
-        leases = [await store.acquire(f"timed/{number}", 600) for number in range(STREAMS)]
+        leases = [
+            await store.acquire(f"timed/{number}", 600, force=True) for number in range(STREAMS)
+        ]
         writers = [Writer(journal, lease, deliver, running.cancel) for lease in leases]
         for number in range(count):
             await asyncio.sleep(chance.expovariate(EVENTS_PER_SECOND))

@@ -51,7 +51,7 @@ class Pipeline:
 @asynccontextmanager
 async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(open_store(settings.store))
+        store = await stack.enter_async_context(open_store(settings.store, settings.sqlite_sync))
         compute, metrics = choose_device(settings.device, settings.precision), Metrics()
         log.info("Running on %s.", compute)
         device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))

@@ -7,7 +7,7 @@ import pytest
 
 from ontal.cli import serve as serve_command
 from ontal.ingest.camera_list import read_listed
-from ontal.settings import ConnectionSettings, ServerSettings
+from ontal.settings import ClusterSettings, ConnectionSettings, ServerSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -54,7 +54,7 @@ def test_the_settings_file_keeps_its_secrets(ontal, tmp_path):
 
 def test_the_settings_page_is_complete_and_its_sample_loads(settings_of, tmp_path):
     page = (DOCS / "settings.md").read_text()
-    for setting in fields(ServerSettings) + fields(ConnectionSettings):
+    for setting in fields(ServerSettings) + fields(ConnectionSettings) + fields(ClusterSettings):
         assert f"`{setting.name}`" in page
     (tmp_path / "ontal.toml").write_text(page.split("```toml")[1].split("```")[0])
     listed = read_listed(settings_of("serve", "--config", tmp_path / "ontal.toml").camera)

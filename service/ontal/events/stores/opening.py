@@ -11,7 +11,7 @@ from ontal_models.errors import InputError
 
 
 @asynccontextmanager
-async def open_store(url: str | None) -> AsyncIterator[Store]:
+async def open_store(url: str | None, sqlite_sync: bool = False) -> AsyncIterator[Store]:
     """A Redis URL, or a SQLite file as a path or sqlite:///PATH. None keeps all in memory."""
     store: Store
     if url and url.startswith(REDIS_SCHEMES):
@@ -21,7 +21,7 @@ async def open_store(url: str | None) -> AsyncIterator[Store]:
     elif url and "://" in (url := url.removeprefix("sqlite://")):
         raise InputError("A store is a redis://, rediss:// or unix:// URL, or a SQLite file.")
     else:
-        store = SqliteStore(Path(url).expanduser() if url else None)
+        store = SqliteStore(Path(url).expanduser() if url else None, sqlite_sync)
     try:
         yield store
     finally:

@@ -25,8 +25,8 @@ POLL_SECONDS = 0.25
 
 
 class SqliteStore(Store):
-    def __init__(self, path: Path | None) -> None:
-        self._file = SqliteFile(path)
+    def __init__(self, path: Path | None, sync: bool) -> None:
+        self._file = SqliteFile(path, sync)
         self._written = 0
         self._wrote = asyncio.Event()
 

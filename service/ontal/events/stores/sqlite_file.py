@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,9 @@ from ontal.events.stores.interface import FORMAT_VERSION
 Value = TypeVar("Value")
 
 BUSY_SECONDS = 2.0
+SYNC_SECONDS = 1.0
+# Emptying the write-ahead log holds up a write, so it is done seldom.
+WAL_PAGES = 16_000
 SCHEMA = """
 CREATE TABLE log (floor INTEGER, head INTEGER, count INTEGER, fence INTEGER);
 CREATE TABLE events (position INTEGER PRIMARY KEY, stream TEXT, label TEXT, event BLOB);
@@ -35,10 +39,10 @@ CREATE TABLE records (kind TEXT, key TEXT, value BLOB, PRIMARY KEY (kind, key))
 class SqliteFile:
     """Readers have a connection of their own, so that a search never holds up an event."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, sync: bool) -> None:
         self._resources = ExitStack()
         try:
-            self._open(path)
+            self._open(path, sync)
         except (OSError, sqlite3.Error, NotReady) as error:
             self.close()
             reason = error.strerror if isinstance(error, OSError) else error
@@ -53,7 +57,7 @@ class SqliteFile:
     def close(self) -> None:
         self._resources.close()
 
-    def _open(self, path: Path | None) -> None:
+    def _open(self, path: Path | None, sync: bool) -> None:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
@@ -64,7 +68,10 @@ class SqliteFile:
             _create_or_check(db)
         if path:
             db.execute("PRAGMA journal_mode = WAL")
-            db.execute("PRAGMA synchronous = FULL")  # a stored event survives a power cut
+            db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            db.execute(f"PRAGMA wal_autocheckpoint = {WAL_PAGES}")
+            if not sync:
+                self._keep_syncing(Path(f"{path.resolve()}-wal"))
             self._reader = self._connect(path)
             self._expire_leases_if_alone(db, path)
 
@@ -74,6 +81,18 @@ class SqliteFile:
         )
         self._resources.callback(db.close)
         return db, self._resources.enter_context(ThreadPoolExecutor(1, "ontal-sqlite"))
+
+    def _keep_syncing(self, wal: Path) -> None:
+        """SQLite itself would leave a quiet log's last writes to the kernel for half a minute."""
+
+        def sync() -> None:
+            while not closing.wait(SYNC_SECONDS):
+                with suppress(OSError), wal.open("rb") as file:  # the next write reports it
+                    os.fsync(file.fileno())
+
+        closing = threading.Event()
+        threading.Thread(target=sync, name="ontal-sqlite-sync", daemon=True).start()
+        self._resources.callback(closing.set)
 
     def _expire_leases_if_alone(self, db: sqlite3.Connection, path: Path) -> None:
         """After a crash there is no need to wait for the leases of a server that is gone."""
