@@ -30,10 +30,9 @@ class Candidate(NamedTuple):
         return self._replace(start=max(0, self.start - margin), end=self.end + margin)
 
     def repeats(self, earlier: "Candidate") -> bool:
-        """The tail of a long action overlaps little of it, but lies inside it."""
+        """Within one class. The tail of a long action overlaps little of it, but lies inside."""
         shared = min(self.end, earlier.end) - max(self.start, earlier.start)
-        inside = self.label == earlier.label and shared > INSIDE * (self.end - self.start)
-        return inside or self.overlaps(earlier)
+        return shared > INSIDE * (self.end - self.start) or self.overlaps(earlier)
 
 
 def candidates_of(rows: np.ndarray, now: int, early: bool) -> list[Candidate]:
@@ -103,7 +102,8 @@ class InstancePicker:
         return self._emit(remaining)
 
     def _is_new(self, candidate: Candidate) -> bool:
-        return not any(candidate.repeats(earlier) for earlier in self._state.recent)
+        label, recent = candidate.label, self._state.recent
+        return not any(candidate.repeats(each) for each in recent if each.label == label)
 
     def _emit(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         emitted = []
