@@ -23,6 +23,8 @@ from ontal.metrics import Metrics
 from ontal.registry import open_registry
 from ontal.settings import ServerSettings
 from ontal_models.devices import Compute, choose_device
+from ontal_models.errors import InputError
+from ontal_models.prompts.actions import MODEL_OR_ACTIONS, split_actions
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +59,12 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))
         workers = stack.enter_context(closing(Workers()))
         models = ModelPool(open_registry(), compute, device_thread)
+        if settings.model and settings.actions:
+            raise InputError(MODEL_OR_ACTIONS)
         if settings.model:
             await models.set_default(settings.model)
+        elif settings.actions:
+            await models.set_default_actions(split_actions(settings.actions))
         journal = Journal(store, settings.store_buffer, metrics)
         pipeline = Pipeline(
             settings=settings,

@@ -62,6 +62,9 @@ class ConnectionSettings:
 @dataclass(frozen=True)
 class ServerSettings(ComputeSettings):
     model: str | None = _setting(None, "The model of streams that name none.")
+    actions: str | None = _setting(
+        None, "A preview, in place of --model: actions to find by name, separated by commas."
+    )
     host: str = _setting("127.0.0.1", "The address to listen on. Beyond loopback needs tokens.")
     port: int = _setting(50051, "The gRPC port; 0 takes a free one.", min=0, max=65535)
     http_port: int | None = _setting(

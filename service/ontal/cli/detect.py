@@ -8,10 +8,12 @@ import typer
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption
 from ontal.cli.stream_options import (
+    ActionsOption,
     ClassesOption,
     CropOption,
     EarlyOption,
     ThresholdOption,
+    preview_actions,
     stream_config,
 )
 from ontal.settings import ComputeSettings, ConnectionSettings
@@ -30,6 +32,7 @@ def detect(
             help="NAME, NAME@VERSION or NAME@ALIAS; without --server, also a folder or hf://.",
         ),
     ] = None,
+    actions: ActionsOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -60,8 +63,13 @@ def detect(
 
     config = stream_config(threshold, classes, early, crop)
     check_looking_for(config)
-    if not (model or connection.server):
-        raise InputError("Name a model with --model; `ontal models list` shows them.")
+    if offline and actions:
+        raise InputError("--offline needs a trained model, so it cannot go with --actions.")
+    config.actions.extend(preview_actions(actions, model))
+    if not (model or config.actions or connection.server):
+        raise InputError(
+            "Name a model with --model (`ontal models list` shows them), or try --actions."
+        )
     if offline and (connection.server or early or real_speed or scores):
         raise InputError("--offline cannot go with --server, --early, --real-speed or --scores.")
     if output and not output.parent.is_dir():

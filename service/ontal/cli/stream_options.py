@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ontal_models.errors import InputError
+from ontal_models.prompts.actions import NOTICE, split_actions
 
 if TYPE_CHECKING:
     from ontal_client import StreamConfig
 
+ActionsOption = Annotated[
+    str | None,
+    typer.Option(
+        help="A preview, in place of --model: actions to find by name, separated by commas."
+    ),
+]
 ThresholdOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -26,6 +33,17 @@ CropOption = Annotated[
     str | None,
     typer.Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Fractions of the picture to analyse."),
 ]
+
+
+def preview_actions(actions: str | None, model: str | None) -> list[str]:
+    """Those of --actions, if it was given, after saying what to expect of them."""
+    if not actions:
+        return []
+    if model:
+        raise InputError(f'--actions cannot go with the model {model}; --model "" unsets it.')
+    names = split_actions(actions)
+    typer.echo(NOTICE, err=True)
+    return names
 
 
 def stream_config(

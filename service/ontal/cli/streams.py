@@ -9,10 +9,12 @@ from ontal.cli.connecting import connected
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption, print_table, printable
 from ontal.cli.stream_options import (
+    ActionsOption,
     ClassesOption,
     CropOption,
     EarlyOption,
     ThresholdOption,
+    preview_actions,
     stream_config,
 )
 from ontal.settings import ConnectionSettings
@@ -32,6 +34,7 @@ def add(
     url: Annotated[str, typer.Argument(help="RTSP, RTMP, HLS or HTTP; - reads it from stdin.")],
     connection: ConnectionSettings,
     model: Annotated[str, typer.Option(help="A model in the server's registry.")] = "",
+    actions: ActionsOption = None,
     threshold: ThresholdOption = None,
     classes: ClassesOption = None,
     early: EarlyOption = False,
@@ -41,6 +44,7 @@ def add(
     """Have the server pull a camera, now and after every restart."""
     config = stream_config(threshold, classes, early, crop)
     config.id, config.model = id, model
+    config.actions.extend(preview_actions(actions, model))
     if url == "-":
         url = typer.get_text_stream("stdin").readline().strip()
     with connected(connection) as client:

@@ -11,7 +11,8 @@ from ontal.ingest.streams import Streams
 class Presence:
     def __init__(self, streams: Streams, listed_cameras: Iterable[str]) -> None:
         self._streams, self._pipeline = streams, streams.pipeline
-        alike = repr([self._pipeline.settings.model, sorted(listed_cameras)])
+        settings = self._pipeline.settings
+        alike = repr([settings.model, settings.actions, sorted(listed_cameras)])
         self._group = hashlib.sha256(alike.encode()).hexdigest()
         self._lease: Lease | None = None
         self._standing: Standing = "lost"

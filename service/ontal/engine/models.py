@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -15,9 +15,10 @@ from ontal_models.backbones.backbone import Backbone
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
-from ontal_models.oat.detector import Detector
+from ontal_models.oat.detector import Detector, StepModel
+from ontal_models.prompts.actions import NOTICE
+from ontal_models.prompts.model import PromptModels
 from ontal_models.registry.manifest import Manifest
-from ontal_models.registry.model import Model
 from ontal_models.registry.sources import load_model
 from ontal_models.registry.store import Registry, UnknownModel
 
@@ -60,6 +61,9 @@ class ModelPool:
         self._versions: WeakValueDictionary[str, LoadedModel] = WeakValueDictionary()
         self._backbones: WeakValueDictionary[FeatureRecipe, Backbone] = WeakValueDictionary()
         self._loading = asyncio.Lock()
+        self._prompt_models: PromptModels | None = None
+        # Any other preview lasts only while a stream holds it. This one keeps the backbone loaded.
+        self._last_preview: LoadedModel | None = None
 
     async def set_default(self, source: str) -> None:
         """The operator's choice, which alone may be a folder or a hub address."""
@@ -73,13 +77,35 @@ class ModelPool:
             self._default = source
             await self.choose("")
 
+    async def set_default_actions(self, actions: Sequence[str]) -> None:
+        self._choices[""] = await self.preview(actions)
+        self._default_is_fixed = True
+
+    async def preview(self, actions: Sequence[str]) -> Choice:
+        """A model of these actions' names, shared by the streams that name the same ones."""
+        async with self._loading:
+            if self._prompt_models is None:
+                try:
+                    self._prompt_models = await asyncio.to_thread(PromptModels)
+                except InputError as error:
+                    raise NotReady(str(error)) from None
+                log.warning(NOTICE)
+            reference = self._prompt_models.manifest(actions).reference
+            if (loaded := self._versions.get(reference)) is None:
+                model = await asyncio.to_thread(self._prompt_models.build, actions)
+                loaded = self._versions[reference] = await self._prepare(model)
+            self._last_preview = loaded
+            return Choice(loaded, time.monotonic())
+
     async def choose(self, name: str) -> Choice:
         """Look a name up in the registry. If that fails, its last good version stands."""
         known = self._choices.get(name)
         if not name and self._default_is_fixed:
             return self._choices[name]
         if not (name or self._default):
-            raise InputError("The stream names no model, and the server has no default.")
+            raise InputError(
+                "The stream names no model and no actions, and the server has no default."
+            )
         manifest = None
         try:
             manifest = await asyncio.to_thread(self._registry.resolve, name or self._default)
@@ -97,8 +123,10 @@ class ModelPool:
         self._choices[name] = Choice(model, time.monotonic())
         return self._choices[name]
 
-    async def version(self, reference: str) -> LoadedModel:
+    async def version(self, reference: str, actions: Sequence[str]) -> LoadedModel:
         """The very version that a checkpoint names."""
+        if actions:
+            return (await self.preview(actions)).model
         default = self._choices.get("")
         if default and default.model.manifest.reference == reference:
             return default.model
@@ -122,7 +150,7 @@ class ModelPool:
                 loaded = self._versions[manifest.reference] = await self._prepare(model)
             return loaded
 
-    async def _prepare(self, model: Model) -> LoadedModel:
+    async def _prepare(self, model: StepModel) -> LoadedModel:
         recipe, compute = model.manifest.recipe, self._compute
         # CUDA graphs are captured on the thread that replays them, while it runs nothing else.
         loop = asyncio.get_running_loop()

@@ -10,6 +10,7 @@ from ontal.events.cursors import parse_cursor
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
+from ontal_models.prompts.actions import MODEL_OR_ACTIONS, check_actions
 from ontal_models.registry.manifest import Manifest
 from ontal_models.video.crop import Crop
 from ontal_models.video.packets import AudioPacket, CodecConfig, Packet, RawFrame
@@ -32,6 +33,9 @@ def check_looking_for(config: pb.StreamConfig) -> None:
     for threshold in (config.threshold, *config.class_thresholds.values()):
         if not 0 <= threshold <= 1:
             raise InputError(f"A threshold must be from 0 to 1, not {threshold:g}.")
+    if config.model and config.actions:
+        raise InputError(MODEL_OR_ACTIONS)
+    check_actions(config.actions)
     crop_of(config)
 
 

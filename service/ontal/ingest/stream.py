@@ -54,6 +54,10 @@ class Stream:
         return not self.run.state.started
 
     @property
+    def follows_promotions(self) -> bool:
+        return self.model is not None and not self.config.actions
+
+    @property
     def next_model(self) -> LoadedModel:
         """The version that the next lane begins with."""
         assert self.model
@@ -90,8 +94,8 @@ class Stream:
         self.reporter.run = Run(self.config.id, checkpoint.run)
         try:
             if checkpoint.track:
-                model = await self.pipeline.models.version(checkpoint.run.model)
                 config = pb.StreamConfig.FromString(checkpoint.config)
+                model = await self.pipeline.models.version(checkpoint.run.model, config.actions)
                 self._restored = Track(model, options_of(config), checkpoint.track)
         except InputError as error:
             log.warning("The open actions of %r are cancelled: %s", self.config.id, error)
@@ -146,7 +150,10 @@ class Stream:
                 self._work.cancel()
 
     async def choose_model(self) -> LoadedModel:
-        self.follow(await self.pipeline.models.choose(self.config.model))
+        models, actions = self.pipeline.models, self.config.actions
+        self.follow(
+            await (models.preview(actions) if actions else models.choose(self.config.model))
+        )
         assert self.model
         return self.model
 

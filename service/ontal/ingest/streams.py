@@ -75,7 +75,7 @@ class Streams:
         models = self.pipeline.models
         while True:
             await asyncio.sleep(PROMOTION_POLL_SECONDS)
-            names = {stream.config.model for stream in self._open.values() if stream.model}
+            names = {each.config.model for each in self._open.values() if each.follows_promotions}
             models.forget_unused(names)
             for name in names:
                 try:
@@ -84,7 +84,7 @@ class Streams:
                     log.exception("The model %r could not be checked.", name)
                     continue
                 for stream in self._open.values():
-                    if stream.model and stream.config.model == name:
+                    if stream.follows_promotions and stream.config.model == name:
                         stream.follow(choice)
 
 

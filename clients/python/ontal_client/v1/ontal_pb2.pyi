@@ -122,6 +122,7 @@ class StreamConfig(_message.Message):
     CLASSES_FIELD_NUMBER: _builtins.int
     EARLY_FIELD_NUMBER: _builtins.int
     CROP_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """1 to 128 printable characters. An id has one writer at a time."""
     model: _builtins.str
@@ -140,6 +141,12 @@ class StreamConfig(_message.Message):
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The classes to report. Empty reports all."""
 
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A preview, in place of `model`: up to 32 English phrases of up to 100 characters, such as
+        "falling down". Each is a class, and is found with no training.
+        """
+
     def __init__(
         self,
         *,
@@ -150,10 +157,11 @@ class StreamConfig(_message.Message):
         classes: _abc.Iterable[_builtins.str] | None = ...,
         early: _builtins.bool = ...,
         crop: _builtins.str = ...,
+        actions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "class_thresholds", b"class_thresholds", "classes", b"classes", "crop", b"crop", "early", b"early", "id", b"id", "model", b"model", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "actions", b"actions", "class_thresholds", b"class_thresholds", "classes", b"classes", "crop", b"crop", "early", b"early", "id", b"id", "model", b"model", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
@@ -747,7 +755,7 @@ class Model(_message.Message):
     STRIDE_SECONDS_FIELD_NUMBER: _builtins.int
     FEATURE_WIDTH_FIELD_NUMBER: _builtins.int
     reference: _builtins.str
-    """NAME@VERSION."""
+    """NAME@VERSION, or "preview:" and a hash of the stream's actions."""
     threshold: _builtins.float
     """Its default threshold."""
     stride_seconds: _builtins.float
