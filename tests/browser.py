@@ -21,6 +21,7 @@ FLAGS = (
     "--disable-sync",
 )
 PATIENCE_MILLISECONDS = 30_000
+SCREENSHOTS = os.environ.get("ONTAL_SCREENSHOTS")  # read before a test clears the variables
 
 
 @contextmanager
@@ -70,5 +71,5 @@ def open_page():
 
 def screenshot(page, name):
     """Saves NAME.png, for a person to look at, if ONTAL_SCREENSHOTS names a folder."""
-    if folder := os.environ.get("ONTAL_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
+    if SCREENSHOTS:
+        page.screenshot(path=Path(SCREENSHOTS, f"{name}.png"))

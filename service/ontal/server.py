@@ -44,7 +44,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         cameras = await stack.enter_async_context(open_cameras(streams, listed))
         http_url = None
         if settings.http_port is not None:
-            http_url = await stack.enter_async_context(listen_http(streams, access, tls))
+            http_url = await stack.enter_async_context(listen_http(streams, cameras, access, tls))
         address = await stack.enter_async_context(listen_grpc(streams, cameras, access))
         yield Server(address, http_url)
 

@@ -68,7 +68,7 @@ class ServerSettings(ComputeSettings):
     host: str = _setting("127.0.0.1", "The address to listen on. Beyond loopback needs tokens.")
     port: int = _setting(50051, "The gRPC port; 0 takes a free one.", min=0, max=65535)
     http_port: int | None = _setting(
-        None, "Serve clips and /metrics on this port.", min=0, max=65535
+        None, "The port of the page, clips and /metrics; `serve` tries 8751.", min=0, max=65535
     )
     camera: list[str] | None = _secret(
         None, "ID=URL of a camera to pull; repeat for more.", parser=lambda entry: entry
@@ -92,7 +92,7 @@ class ServerSettings(ComputeSettings):
     lease_seconds: float = _setting(
         4.0, "A server that is silent this long loses its cameras.", min=0.5, max=3600
     )
-    clips: bool = _setting(False, "Cut a highlight clip of each completed instance.")
+    clips: bool | None = _setting(None, "Cut a clip of each completed instance; `serve` does.")
     clip_storage: str | None = _secret(
         None, "A folder or fsspec URL for clips; by default HOME/clips."
     )

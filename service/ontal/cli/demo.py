@@ -3,97 +3,107 @@
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ontal.cli.options import with_settings
+from ontal.cli.printing import printable
 from ontal.cli.progress import stage_bars
+from ontal.cli.serve import with_page
+from ontal.cli.stream_options import preview_actions
 from ontal.settings import ComputeSettings, ServerSettings, home
+from ontal_models.errors import InputError
 
 if TYPE_CHECKING:
-    from ontal.demo.scene import Scene
-    from ontal_models.labels.records import Segment
+    from ontal.cli.detecting.sources import Source
+    from ontal_client.v1.ontal_pb2 import Event
 
 
 @with_settings
 def demo(
     compute: ComputeSettings,
+    video: Annotated[
+        Path | None, typer.Argument(help="Your own video, in place of the drawn scene.")
+    ] = None,
+    actions: Annotated[
+        str | None, typer.Option(help="What to find in your video by name, separated by commas.")
+    ] = None,
     seconds: Annotated[float, typer.Option(min=8, max=3600, help="The scene's length.")] = 30,
+    browser: Annotated[bool, typer.Option(help="Open the page, if run from a terminal.")] = True,
 ) -> None:
-    """Train on a drawn scene, start a server, and stream another scene through it, live."""
-    from ontal.demo.model import NAME, train_on_scenes
+    """Train on a drawn scene and watch another one live, or try --actions on your own video."""
+    if bool(video) != bool(actions):
+        raise InputError('A video and --actions go together: ontal demo my.mp4 --actions "falling"')
+    from ontal.cli.detecting.sources import Source
+    from ontal.demo.comparison import lines
     from ontal.demo.scene import Scene
-    from ontal.server import running_server
-    from ontal_models.devices import choose_device
-    from ontal_models.registry.store import Registry
+    from ontal_models.video.demuxing import open_file
 
-    registry = Registry(home() / "models")
+    scene, model = None, None
+    if video:
+        with open_file(video):  # refuse before the seconds that loading a model takes
+            preview_actions(actions, None)
+    else:
+        scene, model = Scene.invent(0, seconds), _trained_model(compute)
+        (home() / "demo").mkdir(parents=True, exist_ok=True)
+        video = scene.write(home() / "demo")
+
+    from ontal.server import running_server
+
+    source, is_watched = Source(video.stem, video), sys.stdin.isatty() and sys.stdout.isatty()
+    settings = ServerSettings(model=model, actions=actions, port=0, **asdict(compute))
+    with (
+        # Its events end with it, and its clips must not push a real server's out of their quota.
+        tempfile.TemporaryDirectory(prefix="ontal-demo-") as clips,
+        running_server(
+            with_page(replace(settings, clip_storage=clips, clip_quota_gigabytes=1))
+        ) as server,
+        suppress(KeyboardInterrupt),
+    ):
+        typer.echo(f"Watch at {server.http_url}", err=True)
+        if is_watched and browser and server.http_url:
+            typer.launch(server.http_url)
+        typer.echo(f"Playing {printable(str(video))} to {server.address}, at real speed.", err=True)
+        for line in lines(_play(source, server.address), scene):
+            typer.echo(line)
+        if is_watched:
+            typer.echo("Playing it again and again in the page, until Ctrl-C.")
+            while True:
+                list(_play(source, server.address))
+
+
+def _trained_model(compute: ComputeSettings) -> str:
+    from ontal.demo.model import NAME, train_on_scenes
+    from ontal.registry import open_registry
+    from ontal_models.devices import choose_device
+
+    registry = open_registry()
     if not registry.versions(NAME):
         typer.echo(f"Training the model {NAME}, this once, from a point label a second.", err=True)
         device = choose_device(compute.device, compute.precision)
         with tempfile.TemporaryDirectory() as folder, stage_bars() as progress:
             model = train_on_scenes(Path(folder), device, home() / "features", progress)
         registry.publish(model)
-
-    scene = Scene.invent(0, seconds)
-    (home() / "demo").mkdir(exist_ok=True)
-    video = scene.write(home() / "demo")
-    with running_server(ServerSettings(model=NAME, port=0, **asdict(compute))) as server:
-        typer.echo(f"Playing {video} to the server at {server.address}, at real speed.", err=True)
-        _play(scene, video, server.address)
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            typer.echo(f"Serving until Ctrl-C: try `ontal detect FILE --server {server.address}`.")
-            with suppress(KeyboardInterrupt):
-                threading.Event().wait()
+    return NAME
 
 
-def _play(scene: "Scene", video: Path, address: str) -> None:
-    import ontal_client
+def _play(source: "Source", address: str) -> Iterator["Event"]:
+    """As a file, so that a machine too slow for the video lags behind and skips nothing."""
+    import grpc
 
-    typer.echo(f"{'AT':>6}  {'EVENT':<10}{'DETECTED':<34}TRUTH")
-    found, false_alarms = set(), 0
-    with ontal_client.Client(address) as client:
-        config = ontal_client.StreamConfig(id=scene.name)
-        for event in client.push(config, ontal_client.video(video, real_speed=True), live=True):
-            fields = ontal_client.to_dict(event)
-            start, end = fields["start_seconds"], fields["end_seconds"]
-            detected = _span(fields["label"] or "", start, end)
-            truth = ""
-            if fields["kind"] == "completed":
-                action = _true_action(scene, fields["label"], start, end)
-                detected += f" ({fields['score']:.2f})"
-                truth = (
-                    _span(action.label, action.start_seconds, action.end_seconds)
-                    if action
-                    else "none"
-                )
-                found.add(action)
-                false_alarms += action is None
-            line = f"{fields['emitted_seconds']:6.2f}  {fields['kind']:<10}{detected:<34}{truth}"
-            typer.echo(line.rstrip())
-    for action in scene.actions:
-        if action not in found:
-            typer.echo(f"{'':8}{'missed':<44}{_true_span(action)}")
-    hits = len(found - {None})
-    typer.echo(f"Found {hits} of {len(scene.actions)} actions, with {false_alarms} false alarms.")
+    from ontal_client import Client, OntalError, StreamConfig
 
-
-def _true_action(scene: "Scene", label: str, start: float, end: float) -> "Segment | None":
-    from ontal_models.evaluation.metrics import evaluate
-    from ontal_models.evaluation.predictions import Prediction
-    from ontal_models.labels.records import Labels
-
-    prediction = Prediction(scene.name, start, end, label, 1)
-    return evaluate(Labels.collect(scene.actions), [prediction]).matches[0].truth
-
-
-def _true_span(action: "Segment") -> str:
-    return _span(action.label, action.start_seconds, action.end_seconds)
-
-
-def _span(label: str, start: float, end: float | None) -> str:
-    return f"{label:<8}{start:6.2f} to {'...' if end is None else format(end, '5.2f')}"
+    requests, _ = source.open(real_speed=True, audio=True)
+    with Client(address) as client:
+        try:
+            yield from client.push(StreamConfig(id=source.stream_id), requests)  # type: ignore[misc]
+        except OntalError as error:
+            if error.code != grpc.StatusCode.ABORTED:
+                raise InputError(str(error)) from None
+            typer.echo("The stream was removed in the page. Serving until Ctrl-C.", err=True)
+            threading.Event().wait()

@@ -64,7 +64,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             Annotated[
                 setting.type,
                 typer.Option(
-                    "--" + setting.name.replace("_", "-"),
+                    _flags(setting.name.replace("_", "-"), setting.type),
                     envvar="ONTAL_" + setting.name.upper(),
                     **setting.metadata,
                 ),
@@ -90,6 +90,11 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(expanded)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in expanded}
     return run
+
+
+def _flags(name: str, kind: object) -> str:
+    """A switch whose default is the command's to choose needs both directions."""
+    return f"--{name}/--no-{name}" if kind == bool | None else f"--{name}"
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:

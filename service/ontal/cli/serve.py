@@ -1,6 +1,7 @@
 """`ontal serve`."""
 
 import signal
+import socket
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,10 +11,12 @@ from ontal.cli.options import with_settings
 from ontal.cli.printing import log_to_stderr
 from ontal.settings import ServerSettings, home
 
+USUAL_HTTP_PORT = 8751
+
 
 @with_settings
 def serve(settings: ServerSettings) -> None:
-    """Serve models over gRPC, and pull cameras. SIGTERM or Ctrl-C drains and stops."""
+    """Serve models over gRPC and in a web page, and pull cameras. Ctrl-C drains and stops."""
     import asyncio
 
     from ontal.rpc.access import Access
@@ -22,7 +25,18 @@ def serve(settings: ServerSettings) -> None:
     log_to_stderr()
     allow_many_files()
     settings = replace(settings, store=settings.store or str(home() / "events.db"))
-    asyncio.run(_serve_until_signalled(settings))
+    asyncio.run(_serve_until_signalled(with_page(settings)))
+
+
+def with_page(settings: ServerSettings) -> ServerSettings:
+    """Unless told otherwise: the page on its usual port, or else on any, and clips to play."""
+    port = settings.http_port
+    if port is None:
+        port, family = 0, socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        with suppress(OSError):
+            socket.create_server((settings.host, USUAL_HTTP_PORT), family=family).close()
+            port = USUAL_HTTP_PORT
+    return replace(settings, http_port=port, clips=settings.clips is not False)
 
 
 def allow_many_files() -> None:
@@ -43,8 +57,10 @@ async def _serve_until_signalled(settings: ServerSettings) -> None:
     async with open_server(settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, signalled.set)
-        if server.http_url:
-            typer.echo(f"Metrics are at {server.http_url}/metrics", err=True)
+        if settings.clips and not settings.clip_storage:
+            place = f"{settings.clip_quota_gigabytes:g} GB of clips are kept in {home() / 'clips'}"
+            typer.echo(f"Up to {place}; --no-clips keeps none.", err=True)
+        typer.echo(f"Watch at {server.http_url} (metrics are at /metrics)", err=True)
         typer.echo(f"Listening on {server.address}", err=True)
         await signalled.wait()
         for number in (signal.SIGTERM, signal.SIGINT):

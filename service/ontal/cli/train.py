@@ -52,10 +52,14 @@ def train(
         int | None, typer.Option(min=1, help="For each network; by default it follows the data.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+    marks: Annotated[
+        bool, typer.Option(help="Add the events of this model that were marked in the live page.")
+    ] = True,
     as_json: JsonOption = False,
     json_progress: Annotated[bool, typer.Option(hidden=True)] = False,  # for `ontal label`
 ) -> None:
     """Train a model from point or segment labels, and publish it in the registry."""
+    from ontal.marks import with_marks
     from ontal.registry import open_registry
     from ontal_models.devices import choose_device
     from ontal_models.labels.reading import read_groups, read_labels
@@ -72,6 +76,9 @@ def train(
     registry = open_registry()
     with _json_progress() if json_progress else stage_bars() as progress:
         job = prepare_job(name, folder, labelled, choice, device, home() / "features", progress)
+        job, marked = with_marks(job, device) if marks else (job, 0)
+        if marked:
+            typer.echo(f"Marked events added: {marked}. --no-marks leaves them out.", err=True)
         typer.echo(f"Training on {device}.", err=True)
         trained = train_model(replace(job, groups=stated_groups), settings, device, progress)
     manifest = registry.publish(trained.model)

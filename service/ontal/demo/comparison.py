@@ -18,7 +18,8 @@ def lines(events: Iterable[pb.Event], scene: Scene | None) -> Iterator[str]:
         detected, truth = _span(label, start, end), ""
         if fields["kind"] == "completed":
             detected += f" ({fields['score']:.2f})"
-            matches.append(action := scene and _true_action(scene, label, start, end))
+            action = _true_action(scene, label, start, end) if scene else None
+            matches.append(action)
             truth = _true_span(action) if action else "none" if scene else ""
         at = fields["emitted_seconds"]
         yield f"{at:6.2f}  {fields['kind']:<10}{detected:<34}{truth}".rstrip()

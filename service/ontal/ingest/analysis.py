@@ -105,7 +105,7 @@ class VideoAnalysis:
         manifest, offset = lane.track.model.manifest, self._source_offset
         manifest.recipe.require_backbone()
         start = self._start_seconds = max(self._start_seconds, lane.covered_seconds)
-        crop = crop_of(self._stream.config) or manifest.crop
+        crop = self._stream.glimpses.crop = crop_of(self._stream.config) or manifest.crop
         source_seconds = None if offset is None else start + offset
         return DecoderPlan(manifest.recipe, crop, self._stream.live, start, source_seconds)
 
@@ -143,6 +143,8 @@ class VideoAnalysis:
         """Keep what a next decoder would need: the codec's settings and the source's clock."""
         for item in batch:
             video, seconds = item.video if isinstance(item, Skipped) else item, None
+            if not isinstance(video, Packet):
+                self._stream.glimpses.note_format(video)
             if isinstance(video, CodecConfig):
                 self._config = video
             elif isinstance(video, RawFrame):
@@ -164,6 +166,7 @@ class VideoAnalysis:
                 lane.skip_to(item.end_seconds, CRASHED if self._crashes else item.reason)
             else:
                 self._on_picture()
+                self._stream.glimpses.note_snippet(item)
                 self._crashes = 0
                 self._source_offset = item.source_seconds - item.end_seconds
                 lane.skip_to(item.end_seconds - stride, self._skipped_because)

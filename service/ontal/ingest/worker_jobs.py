@@ -5,13 +5,14 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ontal.ingest.worker_link import Link
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.video.crop import Crop
-from ontal_models.video.demuxing import Demuxer, open_bytes, open_url
+from ontal_models.video.demuxing import Demuxer, open_bytes, open_file, open_url
 from ontal_models.video.packets import CodecConfig, Packet, RawFrame
 from ontal_models.video.snippets import Gap, Snippet
 from ontal_models.video.stream import SnippetStream
@@ -86,6 +87,10 @@ def demux_url(link: Link, url: str, timeout_seconds: float, audio: bool) -> None
 
 def demux_bytes(link: Link, audio: bool) -> None:
     _demux(link, lambda: open_bytes(_ReceivedBytes(link), audio=audio), Demuxer.packets)
+
+
+def demux_file(link: Link, path: Path, audio: bool) -> None:
+    _demux(link, lambda: open_file(path, audio=audio), Demuxer.packets)
 
 
 def _as_a_camera_would(demuxer: Demuxer) -> Iterator[Packet]:

@@ -1,13 +1,13 @@
 """What every HTTP request passes first, and how a refusal is worded."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 import grpc
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 from yarl import URL
 
-from ontal.errors import NotFound, NotReady
+from ontal import errors
 from ontal.rpc.access import Access, is_loopback
 from ontal_models.errors import InputError
 
@@ -16,9 +16,20 @@ SAME_SITE_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+STATUSES: dict[type, int] = {
+    errors.NotFound: 404,
+    errors.StreamExists: 409,
+    errors.CursorExpired: 410,
+    errors.OverCapacity: 429,
+    errors.NotReady: 503,
+    errors.StoreDown: 503,
+    errors.ServerStopping: 503,
+    InputError: 400,
+}
 
 
-def guard(access: Access) -> Middleware:
+def guard(access: Access, role_of_path: Mapping[str, str | None] | None = None) -> Middleware:
+    """Unless its path has a role of its own, or None, reading needs read and a change admin."""
     needs_no_token = access.refusal("", "read") is None
 
     @web.middleware
@@ -27,14 +38,16 @@ def guard(access: Access) -> Middleware:
     ) -> web.StreamResponse:
         if needs_no_token and not _names_loopback(request.headers.get("Host", "")):
             raise web.HTTPForbidden(text="Without tokens, the host must be localhost or loopback.")
-        if refusal := access.refusal(request.headers.get("Authorization", ""), "read"):
+        usual = "read" if request.method in ("GET", "HEAD") else "admin"
+        role = (role_of_path or {}).get(request.rel_url.raw_path, usual)
+        if role and (refusal := access.refusal(request.headers.get("Authorization", ""), role)):
             code, message = refusal
             status = 401 if code == grpc.StatusCode.UNAUTHENTICATED else 403
             return web.Response(status=status, text=message, headers={"WWW-Authenticate": "Bearer"})
         try:
             return await handler(request)
         except InputError as error:
-            status = {NotFound: 404, NotReady: 503}.get(type(error), 400)
+            status = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
             return web.Response(status=status, text=str(error))
 
     return check

@@ -8,18 +8,19 @@ from functools import partial
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from ontal.ingest.cameras import Cameras
 from ontal.ingest.streams import Streams
 from ontal.metrics import StreamCollector
 from ontal.rpc.access import Access
 from ontal.rpc.listener import GRACE_SECONDS, join_address
 from ontal.web.clips import send_clip
-from ontal.web.guard import add_same_site_headers, guard
+from ontal.web.routes import live_page
 from ontal_models.errors import InputError
 
 
 @asynccontextmanager
 async def listen_http(
-    streams: Streams, access: Access, tls: ssl.SSLContext | None
+    streams: Streams, cameras: Cameras, access: Access, tls: ssl.SSLContext | None
 ) -> AsyncIterator[str]:
     """Yields the base URL."""
     settings, registry = streams.pipeline.settings, streams.pipeline.metrics.registry
@@ -29,8 +30,7 @@ async def listen_http(
         headers = {"Content-Type": CONTENT_TYPE_LATEST}
         return web.Response(body=generate_latest(registry), headers=headers)
 
-    application = web.Application(middlewares=[guard(access)])
-    application.on_response_prepare.append(add_same_site_headers)
+    application = live_page(streams, cameras, access)
     application.router.add_get("/clips/{name}", partial(send_clip, streams.pipeline.clips))
     application.router.add_get("/metrics", metrics)
     runner = web.AppRunner(

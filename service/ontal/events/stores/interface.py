@@ -58,7 +58,10 @@ class Store(ABC):
         """
 
     @abstractmethod
-    async def scan(self, after: int, limit: int, index: Index | None = None) -> Scan: ...
+    async def scan(
+        self, after: int, limit: int, index: Index | None = None, *, backwards: bool = False
+    ) -> Scan:
+        """Going backwards, the rows are those at or before the position, newest first."""
 
     @abstractmethod
     async def wait(self, after: int) -> None:

@@ -79,8 +79,10 @@ end
 -- The events come back as one string, which a client reads much faster than thousands.
 function operations.scan()
   local after, limit, key = take(), take(), take()
+  local entries = take() == '1' and redis.call('XREVRANGE', key, after, '-', 'COUNT', limit)
+    or redis.call('XRANGE', key, '(' .. after, '+', 'COUNT', limit)
   local places, events = {}, {}
-  for i, entry in ipairs(redis.call('XRANGE', key, '(' .. after, '+', 'COUNT', limit)) do
+  for i, entry in ipairs(entries) do
     if key ~= LOG then entry = redis.call('XRANGE', LOG, entry[1], entry[1])[1] end
     events[i] = entry[2][2]
     places[i] = entry[1] .. '-' .. #events[i]

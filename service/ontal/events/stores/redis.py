@@ -64,9 +64,13 @@ class RedisStore(Store):
         arguments = [argument for commit in commits for argument in _commit_arguments(commit)]
         return [at and parse_cursor(at.decode()) for at in await self._write("commit", *arguments)]
 
-    async def scan(self, after: int, limit: int, index: Index | None = None) -> Scan:
+    async def scan(
+        self, after: int, limit: int, index: Index | None = None, *, backwards: bool = False
+    ) -> Scan:
         key = "ontal:{}:{}".format(*index) if index else LOG_KEY
-        places, data, floor, head = await self._read("scan", format_cursor(after), limit, key)
+        places, data, floor, head = await self._read(
+            "scan", format_cursor(after), limit, key, int(backwards)
+        )
         rows, end = [], 0
         for place in places.split():
             millisecond, count, size = map(int, place.split(b"-"))

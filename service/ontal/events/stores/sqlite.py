@@ -38,9 +38,12 @@ class SqliteStore(Store):
                 self._wrote.set()
         return positions
 
-    async def scan(self, after: int, limit: int, index: Index | None = None) -> Scan:
+    async def scan(
+        self, after: int, limit: int, index: Index | None = None, *, backwards: bool = False
+    ) -> Scan:
         where, key = (f"{index[0]} = ? AND", [index[1]]) if index else ("", [])
-        query = f"SELECT position, event FROM events WHERE {where} position > ? ORDER BY 1 LIMIT ?"
+        way = "<= ? ORDER BY 1 DESC" if backwards else "> ? ORDER BY 1"
+        query = f"SELECT position, event FROM events WHERE {where} position {way} LIMIT ?"
         return await self._file.read(
             lambda db: Scan(
                 db.execute(query, [*key, after, limit]).fetchall(),
