@@ -52,9 +52,9 @@ def best_proposals(model: Model, features: np.ndarray) -> list[Candidate]:
     everything = [0.0] * len(manifest.classes)
     tracker = Tracker(manifest.classes, manifest.network.window, manifest.decoding, 1, everything)
     candidates = []
-    for now, rows in enumerate(gated_rows(model.head, proposals), 1):
-        candidates += tracker.place(rows, now)
-        tracker.step(rows, snippet_scores[now - 1].numpy())
+    for rows, scores in zip(gated_rows(model.head, proposals), snippet_scores, strict=True):
+        tracker.step(rows, scores.numpy())
+        candidates += tracker.state.picker.latest
     calibration, margin = manifest.decoding.completion.calibration, manifest.decoding.margin
     return [
         each.widened(margin)._replace(score=float(calibration(each.score)))

@@ -14,8 +14,6 @@ from ontal_models.oat.instances import Candidate, InstancePicker, PickerState, c
 ACTIVE = 0.5
 QUIET = 0.2
 PATIENCE = 6
-# Proposals stop at the window's edge, and scatter around it.
-REACHES_EDGE = 0.75
 
 
 @dataclass
@@ -24,6 +22,7 @@ class Activity:
 
     start: float
     last_heard: int
+    unbroken_since: float  # a single quiet snippet moves this up
     announced: Detection | None = None
 
 
@@ -71,7 +70,12 @@ class Tracker:
         self.state.now += 1
         seconds = self._seconds(self.state.now)
         scores = self._snippet_calibration(snippet_scores)
-        instances = self._picker.step(self.place(rows, self.state.now), self.state.now)
+        for label, activity in self.state.activities.items():
+            if scores[label] >= QUIET:
+                if activity.last_heard < self.state.now - 1:
+                    activity.unbroken_since = self.state.now - 1
+                activity.last_heard = self.state.now
+        instances = self._picker.step(self._place(rows, self.state.now), self.state.now)
         detections = self._complete(instances, seconds)
         return Step(detections + self._follow(scores.tolist(), seconds), scores, seconds)
 
@@ -82,23 +86,29 @@ class Tracker:
         seconds = self._seconds(self.state.now) if end_seconds is None else end_seconds
         instances = []
         for now, rows in enumerate(blank_steps, self.state.now + 1):
-            instances += self._picker.step(self.place(rows, now), now)
+            instances += self._picker.step(self._place(rows, now), now)
         detections = self._complete(instances + self._picker.flush(), seconds, at_end=True)
         for label in list(self.state.activities):
             detections += self._abandon(label, seconds)
         return detections
 
-    def place(self, rows: np.ndarray, now: int) -> list[Candidate]:
-        """A step's proposals on the stream's time line."""
+    def _place(self, rows: np.ndarray, now: int) -> list[Candidate]:
+        """A step's proposals on the stream's time line.
+
+        The network cannot see where an action older than its window began, and guesses that it
+        must be over by now. Such an action takes its start from its activity, and goes on for as
+        long as its snippet scores do.
+        """
         placed = []
         for candidate in candidates_of(rows, now, self._early):
-            start = max(candidate.start, 0)
+            start, end = max(candidate.start, 0), candidate.end
             activity = self.state.activities.get(candidate.label)
-            began_unseen = activity and activity.start < min(now - self._window, candidate.end)
-            if activity and began_unseen and start < now - REACHES_EDGE * self._window:
-                start = activity.start
-            if candidate.end - start >= 0.5:
-                placed.append(candidate._replace(start=start))
+            if activity and activity.unbroken_since < min(activity.last_heard - self._window, end):
+                start = min(start, activity.unbroken_since)
+                if activity.last_heard == now:
+                    end = max(end, now + 0.5)
+            if end - start >= 0.5:
+                placed.append(candidate._replace(start=start, end=end))
         return placed
 
     def _next_number(self) -> int:
@@ -160,11 +170,9 @@ class Tracker:
                 if score < ACTIVE or self.state.now < self.state.resting_until.get(label, 0):
                     continue
                 activity = self.state.activities[label] = Activity(
-                    self.state.now - 1, self.state.now
+                    self.state.now - 1, self.state.now, self.state.now - 1
                 )
-            if score >= QUIET:
-                activity.last_heard = self.state.now
-            elif self.state.now - activity.last_heard >= PATIENCE:
+            if self.state.now - activity.last_heard >= PATIENCE:
                 detections += self._abandon(label, seconds)
             if not activity.announced and score >= max(ACTIVE, self._thresholds[label]):
                 name, start = self._classes[label], self._seconds(activity.start)
