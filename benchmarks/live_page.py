@@ -129,7 +129,7 @@ def main() -> None:
         settings = ServerSettings(
             model="tiny", port=0, http_port=0, store=store, max_streams=len(ids)
         )
-        with running_server(settings) as server, start_blocking_portal() as portal:
+        with start_blocking_portal() as portal, running_server(settings) as server:
             pushing = portal.start_task_soon(push_all, server.address, ids, recipe)
             try:
                 watch(server.http_url or "", len(ids))

@@ -73,7 +73,8 @@ def test_another_site_cannot_read_a_loopback_server(stocked):
         assert fetch(stocked.server, path, Host=host).status in (400, 403)
         assert fetch(stocked.server, "/metrics", Host=host).status in (400, 403)
     for host in ("localhost:8080", "127.0.0.1", "[::1]:1"):
-        response = fetch(stocked.server, path, Host=host, Origin="http://site.test")
+        assert fetch(stocked.server, path, Host=host, Origin="http://site.test").status == 403
+        response = fetch(stocked.server, path, Host=host)
         assert response.status == 200 and "Access-Control-Allow-Origin" not in response.headers
         assert response.headers["Cross-Origin-Resource-Policy"] == "same-origin"
 

@@ -15,9 +15,9 @@ from ontal.cli.options import with_settings
 from ontal.cli.printing import printable
 from ontal.cli.progress import stage_bars
 from ontal.cli.serve import with_page
-from ontal.cli.stream_options import preview_actions
 from ontal.settings import ComputeSettings, ServerSettings, home
 from ontal_models.errors import InputError
+from ontal_models.prompts.actions import split_actions
 
 if TYPE_CHECKING:
     from ontal.cli.detecting.sources import Source
@@ -45,9 +45,9 @@ def demo(
     from ontal_models.video.demuxing import open_file
 
     scene, model = None, None
-    if video:
+    if video and actions:
         with open_file(video):  # refuse before the seconds that loading a model takes
-            preview_actions(actions, None)
+            split_actions(actions)
     else:
         scene, model = Scene.invent(0, seconds), _trained_model(compute)
         (home() / "demo").mkdir(parents=True, exist_ok=True)

@@ -166,7 +166,6 @@ class VideoAnalysis:
                 lane.skip_to(item.end_seconds, CRASHED if self._crashes else item.reason)
             else:
                 self._on_picture()
-                self._stream.glimpses.note_snippet(item)
                 self._crashes = 0
                 self._source_offset = item.source_seconds - item.end_seconds
                 lane.skip_to(item.end_seconds - stride, self._skipped_because)

@@ -8,6 +8,7 @@ from ontal.events.checkpoints import Checkpoint, RunState
 from ontal.events.journal import Message, Writer
 from ontal.events.runs import Run
 from ontal.events.subscriptions import Subscriber
+from ontal.ingest.glimpses import Glimpses
 from ontal.pipeline import Pipeline
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.video.snippets import Gap, Snippet
@@ -22,6 +23,7 @@ class Reporter:
         self._pipeline, self._config, self._live, self._pulled = pipeline, config, live, pulled
         self.run = Run(config.id, RunState())
         self.status = pb.Stream(config=config, worker=pipeline.worker)
+        self.glimpses = Glimpses()
         self.sender: Subscriber | None = None
         self.acknowledges = False
         self.on_event: Callable[[pb.Event], None] | None = None  # before it is stored
@@ -102,6 +104,7 @@ class Reporter:
             self.run.note_arrival(job.end_seconds, time.time() - time.monotonic() + job.arrived_at)
         if isinstance(job.content, Snippet):
             self.run.note_source_clock(job.end_seconds, job.content.source_seconds)
+            self.glimpses.note_snippet(job.content)
         self.run.state.position_seconds = job.end_seconds
         self.status.analysed_seconds += job.end_seconds - job.start_seconds
 

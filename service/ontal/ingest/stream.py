@@ -14,7 +14,6 @@ from ontal.events.checkpoints import Checkpoint
 from ontal.events.journal import Writer
 from ontal.events.runs import Run
 from ontal.events.stores.interface import Standing
-from ontal.ingest.glimpses import Glimpses
 from ontal.ingest.reporting import Reporter
 from ontal.ingest.requests import check_classes, check_config, options_of
 from ontal.pipeline import Pipeline
@@ -35,8 +34,7 @@ class Stream:
         check_config(config)
         self.pipeline, self.config, self.live, self.pulled = pipeline, config, live, pulled
         self.reporter = Reporter(pipeline, config, live, pulled)
-        self.status = self.reporter.status
-        self.glimpses = Glimpses()
+        self.status, self.glimpses = self.reporter.status, self.reporter.glimpses
         self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds)
         self.model: LoadedModel | None = None  # the newest version that suits this stream
         self.stopped_by: InputError | None = None

@@ -6,7 +6,8 @@ import { colorOf, dot } from "./classes.js";
 import { about, callJson } from "./server.js";
 import { Timeline } from "./timeline.js";
 
-const SHOWN_SECONDS = 30;
+// A young run is drawn wider, so that a short video is more than a sliver.
+const [FIRST_SECONDS, SHOWN_SECONDS] = [10, 30];
 // The timeline glides on for this long after a snippet, and then waits for the next.
 const GLIDE_SECONDS = 0.5;
 const TONES = { online: "good", connecting: "warning", offline: "error", ended: "ended" };
@@ -113,7 +114,7 @@ export class Card {
     // Snippets come unevenly, and the view must never step back.
     const wanted = seconds + Math.min(GLIDE_SECONDS, since);
     this.now = this.now > wanted && this.now < wanted + GLIDE_SECONDS ? this.now : wanted;
-    this.timeline.draw(this.canvas, size, this.now - SHOWN_SECONDS, this.now);
+    this.timeline.draw(this.canvas, size, Math.max(0, this.now - SHOWN_SECONDS), Math.max(FIRST_SECONDS, this.now));
   }
 }
 

@@ -4,6 +4,8 @@ import { clock } from "/shared/format.js";
 import { colorOf } from "./classes.js";
 
 const [BAR, AXIS, MARGIN] = [18, 16, 5];
+// An open action reaches a little past the latest snippet, where the next will come.
+const OPEN_LEAD_SECONDS = 0.5;
 const TICK_SECONDS = [5, 10, 30, 60, 300, 900, 3600, 14400];
 
 export class Timeline {
@@ -70,7 +72,7 @@ export class Timeline {
       pen.fillText(clock(at).slice(0, -2), x(at) + 4, height - 4);
     }
     for (const gap of this.ofKind("gap")) bar(gap, gap.end_seconds, ink, 0.25, ink);
-    for (const open of this.ofKind("started")) bar(open, playhead === undefined ? to : this.seconds, colorOf(open.label), 0.35, ink);
+    for (const open of this.ofKind("started")) bar(open, Math.min(to, this.seconds + OPEN_LEAD_SECONDS), colorOf(open.label), 0.35, ink);
     for (const done of this.ofKind("completed")) bar(done, done.end_seconds, colorOf(done.label), 1, "#0b0d11");
     this.drawScores(pen, x, (score) => floor - score * (floor - MARGIN));
     if (playhead !== undefined) box(ink, 1, x(playhead) - 1, 0, 2, height);
