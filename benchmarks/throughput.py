@@ -1,7 +1,8 @@
 """The server beside the plain pipeline, on the same video: python -m benchmarks.throughput
 
 Both take every core: the plain pipeline as one process for each, the server as it starts by
-default, fed files over gRPC from this process. Loading and a first short video are not timed.
+default but without clips, fed files over gRPC from this process.
+Loading and a first short video are not timed.
 The backbone is the real one; the head has the default size and random weights.
 """
 
@@ -91,7 +92,7 @@ def server(home: Path, device: str, precision: str, streams: int) -> Iterator[Co
         return sum(isinstance(output, Snippet) for output in outputs)
 
     command = [sys.executable, "-m", "ontal", "serve", "--home", str(home), "--model", MODEL]
-    command += ["--port", "0", "--device", device, "--precision", precision]
+    command += ["--port", "0", "--no-clips", "--device", device, "--precision", precision]
     with (log := home / "server.log").open("w") as file:
         process = subprocess.Popen(command, stderr=file)
     try:
