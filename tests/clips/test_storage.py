@@ -3,6 +3,7 @@
 import errno
 import threading
 import uuid
+from types import SimpleNamespace
 
 import fsspec
 import pytest
@@ -38,6 +39,18 @@ def test_two_workers_keep_the_newest_clips_within_one_quota(tmp_path_factory, ad
         kept = sorted(int(clip.id) for clip in workers[not who].records())
         assert kept == list(range(kept[0], number + 1))
         assert used <= 10_000 and (kept[0] == 0 or used > 10_000 - 4300)
+
+
+def test_on_a_disk_smaller_than_the_quota_the_oldest_clips_make_way(tmp_path, monkeypatch):
+    def usage(folder):
+        used = sum(path.stat().st_size for path in (tmp_path / "clips").rglob("*.*"))
+        return SimpleNamespace(free=storage.RESERVE_BYTES + 10_000 - used)
+
+    monkeypatch.setattr(storage.shutil, "disk_usage", usage)
+    store = Storage(str(tmp_path / "clips"), 10**9)
+    for number in range(6):
+        add(store, tmp_path, str(number), 3000)
+    assert sorted(clip.id for clip in store.records()) == ["3", "4", "5"]
 
 
 def test_only_its_own_files_are_deleted(tmp_path, monkeypatch):

@@ -32,6 +32,8 @@ def up(cluster: ClusterSettings, settings: ServerSettings, as_json: JsonOption =
         raise InputError(
             "Workers share their streams and events in Redis: give --store redis://..."
         )
+    if settings.clips is None:  # a worker's own folder would lose its clips with it
+        settings = replace(settings, clips=bool(settings.clip_storage))
     # A worker's working folder is not ours.
     files = {k: v.absolute() for k, v in vars(settings).items() if isinstance(v, Path)}
     with ray_session(cluster.ray):

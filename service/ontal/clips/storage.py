@@ -27,7 +27,7 @@ FOLDER = "clips-v1"  # the version of the format, and the only place where anyth
 RECORD, ORIGINAL, BROWSER, THUMBNAIL = "json", "mp4", "browser.mp4", "jpg"
 ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 # Left free on a local disk, which the event log may share.
-RESERVE_BYTES = 256_000_000
+RESERVE_BYTES = 1_000_000_000
 RESCAN_SECONDS = 5.0
 # Freed beyond the need, so that a full store is not sorted for every clip.
 SPARE_SHARE = 0.01
@@ -127,16 +127,23 @@ class Storage:
             self._scan()
         if size + self._sizes.get(f"{for_id}.{ORIGINAL}", 0) > self._quota_bytes:
             raise InputError("It is larger than the whole quota.")
-        if (excess := self.used_bytes + size - self._quota_bytes) > 0:
-            names, excess = self._names_by_id(), excess + self._quota_bytes * SPARE_SHARE
+        excess = self.used_bytes + size - self._quota_bytes
+        # On a full disk too the oldest make way, unless even all of them would not be enough.
+        if (missing := self._missing_bytes(size)) <= self.used_bytes:
+            excess = max(excess, missing)
+        if excess > 0:
+            names, excess = self._names_by_id(), excess + self.used_bytes * SPARE_SHARE
             for clip in sorted(self._records.values(), key=age_order):
                 if excess <= 0:
                     break
                 if clip.id != for_id:
                     excess -= sum(self._sizes[name] for name in names[clip.id])
                     self._delete(names[clip.id])
-        if self._is_local and shutil.disk_usage(self._folder).free - size < RESERVE_BYTES:
+        if self._missing_bytes(size) > 0:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def _missing_bytes(self, size: int) -> int:
+        return RESERVE_BYTES + size - shutil.disk_usage(self._folder).free if self._is_local else 0
 
     def _scan(self) -> None:
         """Learn what other workers added and deleted. Only new files are looked at."""

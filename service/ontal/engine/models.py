@@ -65,6 +65,11 @@ class ModelPool:
         # Any other preview lasts only while a stream holds it. This one keeps the backbone loaded.
         self._last_preview: LoadedModel | None = None
 
+    @property
+    def default_name(self) -> str:
+        """The default model's name in the registry, if that is where it is from."""
+        return self._default
+
     async def set_default(self, source: str) -> None:
         """The operator's choice, which alone may be a folder or a hub address."""
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import logging
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -13,6 +14,8 @@ from ontal.events.cursors import LAST_POSITION, format_cursor, parse_cursor, pos
 from ontal.events.filters import Selection
 from ontal.events.stores.interface import Lease, Store
 from ontal_client.v1 import ontal_pb2 as pb
+
+log = logging.getLogger(__name__)
 
 # However rare the filter, a page looks at no more events than this, which bounds its time.
 SEARCHED_PER_PAGE = 2000
@@ -107,9 +110,17 @@ class EventLog:
             raise LeaseLost(f"Another server has taken over {lease.name}.")
 
     async def keep_trimming(self, days: float, max_events: int) -> NoReturn:
+        has_warned = False
         while True:
             await asyncio.sleep(TRIM_EVERY_SECONDS)
             before = position_at(time.time() - min(days * 86_400, time.time()))
             with suppress(StoreDown):
-                while await self._store.trim(before, max_events, TRIMMED_AT_ONCE):
+                while await self._store.trim(before, 2**53, TRIMMED_AT_ONCE):
                     pass
+                while await self._store.trim(before, max_events, TRIMMED_AT_ONCE):
+                    if not has_warned:
+                        has_warned = True
+                        log.warning(
+                            "The log holds its %d events, so some go before their %g days are up.",
+                            *(max_events, days),
+                        )

@@ -58,6 +58,9 @@ class Cameras:
         return stream
 
     async def add(self, request: pb.AddStreamRequest) -> pb.Stream:
+        if not (request.config.model or request.config.actions):
+            # Another server on this store may take the camera over, and have another default.
+            request.config.model = self._pipeline.models.default_name
         id = (await self.check(request)).config.id
         async with self._changing:
             await self._refresh()
