@@ -202,7 +202,9 @@ def test_cameras_and_their_time_survive_a_restart(serve, http_camera, home):
     camera.sending.set()
     wait_for_snippets(after, 2, "added")
     added, listed = second.client.list_streams()
-    assert (added.config, listed.config.threshold) == (everything("added", crop="0,0,1,0.5"), 0.9)
+    # It keeps the default model of the server that it was added to.
+    assert added.config == everything("added", crop="0,0,1,0.5", model="tiny")
+    assert listed.config.threshold == 0.9
     second.stop()
     messages = [m for m in before.messages + after.join() if m.stream == "added"]
     assert_well_formed(messages)
