@@ -83,7 +83,7 @@ class ServerSettings(ComputeSettings):
         30.0, "How long a promoted model waits for an action to end.", min=0
     )
     store: str | None = _secret(None, "A redis:// URL or a SQLite file; by default HOME/events.db.")
-    sqlite_sync: bool = _setting(False, "Wait for the disk before an event is sent on.")
+    sqlite_sync: bool = _setting(True, "Wait for the disk before an event is sent on.")
     retention_days: float = _setting(30.0, "Older events are deleted.", min=0)
     retention_events: int = _setting(1_000_000, "The most events to keep.", min=1, max=10**12)
     store_buffer: int = _setting(10_000, "Messages that may wait for a store that is down.", min=1)
