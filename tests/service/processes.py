@@ -8,11 +8,11 @@ from pathlib import Path
 
 def children(pid):
     found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            state, parent = status.read_text().rpartition(")")[2].split()[:2]
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it may end at any moment
+            state, parent = (folder / "stat").read_text().rpartition(")")[2].split()[:2]
             if int(parent) == pid and state != "Z":
-                found.append(int(status.parent.name))
+                found.append(int(folder.name))
     return found
 
 
