@@ -45,13 +45,15 @@ class Sample:
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[tuple[int, Client]]:
+def serving(home: Path, clips: bool) -> Iterator[tuple[int, Client]]:
     backbone, registry = str(tiny_xclip(home / "backbone")), Registry(home / "models")
     publish_tiny(registry, resolve_recipe(backbone, STRIDE_SECONDS), name="soak")
     publish_tiny(registry, resolve_recipe(backbone), name="real-time")
     command = [sys.executable, "-m", "ontal", "serve", "--home", str(home), "--port", "0"]
     with (log := home / "server.log").open("w") as file:
-        server = subprocess.Popen([*command, "--model", "soak"], stderr=file)
+        server = subprocess.Popen(
+            [*command, "--model", "soak", "--clips" if clips else "--no-clips"], stderr=file
+        )
     try:
         wait_for(lambda: "Listening on" in log.read_text() or server.poll(), seconds=300)
         with Client(log.read_text().partition("Listening on ")[2].split()[0]) as client:
@@ -170,9 +172,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=24, help="stream time, over all streams")
     parser.add_argument("--streams", type=int, default=16)
+    parser.add_argument("--clips", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
     program = shutil.which("mediamtx") or sys.exit("mediamtx is not on the PATH.")
-    with tempfile.TemporaryDirectory() as name, serving(Path(name)) as (pid, client):
+    with (
+        tempfile.TemporaryDirectory() as name,
+        serving(Path(name), arguments.clips) as (pid, client),
+    ):
         clip = write_video(Path(name) / "loop.ts", 60, FPS, keyframe_interval=KEYFRAME_INTERVAL)
         figures = soak(pid, client, clip, arguments.streams, arguments.hours)
         with closing(MediaMtx(program, Path(name))) as mediamtx:

@@ -64,7 +64,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             Annotated[
                 setting.type,
                 typer.Option(
-                    _flags(setting.name.replace("_", "-"), setting.type),
+                    _flags(setting.name.replace("_", "-"), setting.type, setting.default),
                     envvar="ONTAL_" + setting.name.upper(),
                     **setting.metadata,
                 ),
@@ -92,9 +92,9 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _flags(name: str, kind: object) -> str:
-    """A switch whose default is the command's to choose needs both directions."""
-    return f"--{name}/--no-{name}" if kind == bool | None else f"--{name}"
+def _flags(name: str, kind: object, default: object) -> str:
+    """A switch that is not off by default needs both directions."""
+    return f"--{name}/--no-{name}" if kind == bool | None or default is True else f"--{name}"
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
