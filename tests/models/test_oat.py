@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from ontal_models.oat.instances import Candidate, InstancePicker, PickerState, whole_video_nms
 from ontal_models.oat.network import OatNetwork, Observation
+from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE
 from ontal_models.oat.proposals import Proposals, propose, suppress_overlaps
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.oat.suppress_net import SuppressNet
 from ontal_models.training.anchor_targets import anchor_targets, fit_to_actions
-from ontal_models.training.settings import PAPER_DECODING, PAPER_SHAPE
 
 
 def parameters(network):

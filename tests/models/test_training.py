@@ -12,10 +12,11 @@ from ontal_models.evaluation.metrics import evaluate
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.labels.records import BACKGROUND, Labels, Point, Segment, Video, VideoFacts
 from ontal_models.oat.detections import StreamOptions
+from ontal_models.oat.paper import PAPER_SHAPE
 from ontal_models.registry.store import Registry
 from ontal_models.training.examples import MAX_SNIPPETS, Recording, make_examples
 from ontal_models.training.folds import choose_groups, make_folds
-from ontal_models.training.settings import PAPER_SHAPE, TEACHERS, choose_settings
+from ontal_models.training.settings import TEACHERS, choose_settings
 from tests.drawn_videos import write_video
 from tests.models.conftest import make_footage, run, train
 from tests.tiny_backbones import tiny_xclip

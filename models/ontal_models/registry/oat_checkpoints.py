@@ -13,11 +13,11 @@ from torch import Tensor
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding, ModeSettings
+from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE, PAPER_THRESHOLD
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.registry.manifest import Manifest, check_name
 from ontal_models.registry.model import Model
 
-PAPER_THRESHOLD = 0.1
 RENAMED = {
     r"^feature_reduction_rgb\.": "projections.0.",
     r"^feature_reduction_flow\.": "projections.1.",
@@ -88,35 +88,29 @@ def import_checkpoint(
 
 
 def _shape(options: _Options, feed_forward: int) -> NetworkShape:
-    return NetworkShape(
-        window=options.segment_size,
-        anchors=options.anchors,
-        width=options.hidden_dim,
-        feed_forward=feed_forward,
-        projections=2,
-        dilations=(),
-        hindsight=0,
-        encoder_layers=options.enc_layer,
-        encoder_heads=options.enc_head,
-        decoder_layers=options.dec_layer,
-        decoder_heads=options.dec_head,
-        norm_first=False,
-        class_activation="softmax",
-        lag=1,
-    )
+    theirs = {
+        "window": options.segment_size,
+        "anchors": options.anchors,
+        "width": options.hidden_dim,
+        "feed_forward": feed_forward,
+        "encoder_layers": options.enc_layer,
+        "encoder_heads": options.enc_head,
+        "decoder_layers": options.dec_layer,
+        "decoder_heads": options.dec_head,
+        "lag": 1,
+    }
+    return NetworkShape.model_validate(dict(PAPER_SHAPE) | theirs)
 
 
 def _decoding(gate_width: int, history: int) -> Decoding:
     """Their SuppressNet knows early emission only: it has shut by the time a long action ends."""
-    return Decoding(
-        refine_boundaries=False,
-        margin=0,
-        proposal_floor=PAPER_THRESHOLD,
-        history=history,
-        gate_width=gate_width,
-        completion=ModeSettings(gate_threshold=None),
-        early=ModeSettings(gate_threshold=PAPER_THRESHOLD),
-    )
+    theirs = {
+        "history": history,
+        "gate_width": gate_width,
+        "completion": ModeSettings(gate_threshold=None),
+        "early": ModeSettings(gate_threshold=PAPER_THRESHOLD),
+    }
+    return Decoding.model_validate(dict(PAPER_DECODING) | theirs)
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ from typing import Literal
 from ontal_models.aapl.network import TeacherShape
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding
+from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE
 from ontal_models.oat.shape import NetworkShape
 
 
@@ -71,25 +72,6 @@ class TrainingSettings:
 
 
 Size = Literal["small", "medium", "paper"]
-
-PAPER_SHAPE = NetworkShape(
-    window=64,
-    anchors=(4, 8, 16, 32, 48, 64),
-    width=1024,
-    feed_forward=2048,
-    projections=2,
-    dilations=(),
-    hindsight=0,
-    encoder_layers=3,
-    encoder_heads=8,
-    decoder_layers=5,
-    decoder_heads=4,
-    norm_first=False,
-    class_activation="softmax",
-)
-PAPER_DECODING = Decoding(
-    refine_boundaries=False, margin=0, proposal_floor=0.1, history=64, gate_width=128
-)
 
 STUDENTS: dict[Size, StudentSettings] = {
     "small": StudentSettings(),
