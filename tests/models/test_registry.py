@@ -9,7 +9,7 @@ import torch
 from typer.testing import CliRunner
 
 from ontal.cli.main import app
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.backbones.recipe import FeatureRecipe, resolve_recipe
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
 from ontal_models.oat.proposals import Proposals
@@ -17,7 +17,9 @@ from ontal_models.oat.replay import observe_recording, queues_of
 from ontal_models.registry.oat_checkpoints import import_checkpoint
 from ontal_models.registry.sources import load_model
 from ontal_models.registry.store import Registry, UnknownModel
+from tests.drawn_videos import write_video
 from tests.models.conftest import features_showing, run
+from tests.tiny_backbones import tiny_xclip
 from tests.tiny_models import tiny_model
 
 TINY = tiny_model(FeatureRecipe(width=6))
@@ -124,6 +126,54 @@ def test_a_model_loads_from_the_hub_s_cache(registry, tmp_path, monkeypatch):
     for reference in ("hf://team/absent", "hf://not a name"):
         with pytest.raises(InputError, match="Cannot download"):
             load_model(reference, registry)
+
+
+@pytest.fixture
+def exported(registry, tmp_path, monkeypatch):
+    """A model of a backbone from the hub, carried to where neither hub nor registry is left."""
+    hub, commit = tmp_path / "hub", "b" * 40
+    tiny_xclip(hub / "models--team--net" / "snapshots" / commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    registry.publish(tiny_model(resolve_recipe(f"team/net@{commit}"), name="seeing"))
+    video = write_video(tmp_path / "my.mp4", seconds=3)
+    expected = found_by("seeing", video)
+    assert expected
+    assert "Wrote seeing@1" in ontal_models("export", "seeing", tmp_path / "out").stdout
+    assert "exists already" in ontal_models("export", "seeing", tmp_path / "out").stderr
+    shutil.rmtree(hub)
+    shutil.rmtree(registry.folder)
+    return (tmp_path / "out").rename(tmp_path / "carried"), video, expected
+
+
+def found_by(model, video):
+    arguments = ["detect", video, "--model", model, "--offline", "--threshold", 0, "--json"]
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    assert result.exit_code == 0, result.output
+    events = map(json.loads, result.stdout.splitlines())
+    return [(each["label"], each["start_seconds"], each["score"]) for each in events]
+
+
+def test_an_exported_model_needs_only_its_folder(exported, home, tmp_path, monkeypatch):
+    folder, video, expected = exported
+    assert found_by(folder, video) == expected
+    assert "team/net@bbb" in ontal_models("show", folder).stdout
+
+    for name in ("one", "two"):
+        assert ontal_models("import", folder, "--name", name).exit_code == 0
+    shutil.rmtree(folder)
+    monkeypatch.setenv("ONTAL_HOME", str(home.rename(tmp_path / "moved")))
+    assert found_by("one", video) == expected
+    moved = Registry(tmp_path / "moved" / "models")
+    assert moved.names() == ["one", "two"]
+    assert moved.resolve("one").recipe == moved.resolve("two").recipe
+
+
+def test_a_backbone_that_was_damaged_on_the_way_is_refused(exported, registry):
+    weights = exported[0] / "backbone" / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "has changed" in ontal_models("import", exported[0], "--name", "one").stderr
+    assert not registry.names()
 
 
 def test_an_imported_checkpoint_gives_its_authors_outputs(shared_data, registry):

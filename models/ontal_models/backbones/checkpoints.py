@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download
+import huggingface_hub  # which loads its parts on first use, and a folder needs none
 
 from ontal_models.errors import InputError
 
@@ -35,7 +36,9 @@ class Checkpoint:
         if Path(self.name).is_dir():
             raise InputError(f"The backbone {self.name} has no {filename}.")
         try:
-            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+            return Path(
+                huggingface_hub.hf_hub_download(self.name, filename, revision=self.revision)
+            )
         except Exception as error:  # as in _download
             raise InputError(
                 f"The {filename} of {self.name} could not be downloaded ({_cause(error)})."
@@ -44,6 +47,12 @@ class Checkpoint:
     @property
     def weight_files(self) -> list[Path]:
         return sorted(self.folder.glob("model*.safetensors"))
+
+    def copy_to(self, folder: Path) -> "Checkpoint":
+        folder.mkdir(exist_ok=True)
+        for path in _wanted_files(self.folder):
+            shutil.copyfile(path, folder / path.name)
+        return _in_folder(folder, None)
 
 
 def find_checkpoint(backbone: str, revision: str | None = None) -> Checkpoint:
@@ -64,7 +73,7 @@ def find_checkpoint(backbone: str, revision: str | None = None) -> Checkpoint:
 
 def _snapshot(name: str, revision: str | None, local_files_only: bool) -> Path:
     return Path(
-        snapshot_download(
+        huggingface_hub.snapshot_download(
             name, revision=revision, allow_patterns=WANTED_FILES, local_files_only=local_files_only
         )
     )
@@ -88,12 +97,16 @@ def _cause(error: Exception) -> str:
 def _in_folder(folder: Path, revision: str | None) -> Checkpoint:
     _check_complete(str(folder), folder)
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in WANTED_FILES for path in folder.glob(pattern)):
+    for path in _wanted_files(folder):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     if revision not in (None, digest.hexdigest()):
         raise InputError(f"The backbone in {folder} has changed since the model was trained.")
     return Checkpoint(str(folder), digest.hexdigest(), folder)
+
+
+def _wanted_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in WANTED_FILES for path in folder.glob(pattern))
 
 
 def _check_complete(name: str, folder: Path) -> None:

@@ -54,6 +54,7 @@ class Manifest(BaseModel):
     created: datetime | None = None
     classes: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
     recipe: FeatureRecipe
+    backbone_source: str | None = None  # where the backbone of an exported model was copied from
     crop: Crop | None = None
     # False for imported networks, which take their features as they come.
     standardised: bool = True

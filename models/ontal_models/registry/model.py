@@ -20,6 +20,7 @@ from ontal_models.standardisation import Standardise
 
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
+BACKBONE_FOLDER = "backbone"  # of an exported model
 
 
 class Model(nn.Module):
@@ -69,7 +70,7 @@ def read_manifest(folder: Path, what: str) -> Manifest:
         document = json.loads((folder / MANIFEST_FILE).read_bytes())
         if (version := document["format_version"]) != FORMAT_VERSION:
             raise InputError(f"{what} has format version {version}, which needs a newer ontal.")
-        return Manifest.model_validate(document)
+        return _placed_in(folder, Manifest.model_validate(document))
     except OSError as error:
         raise InputError(f"Cannot read the manifest of {what}: {error.strerror}.") from None
     except ValidationError as error:
@@ -78,6 +79,15 @@ def read_manifest(folder: Path, what: str) -> Manifest:
         raise InputError(f"The manifest of {what} is wrong: {place} {problem['msg']}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"The manifest of {what} is damaged.") from None
+
+
+def _placed_in(folder: Path, manifest: Manifest) -> Manifest:
+    """A backbone that starts with a dot lies relative to the model's folder, and moves with it."""
+    backbone = manifest.recipe.backbone or ""
+    if not backbone.startswith("."):
+        return manifest
+    recipe = manifest.recipe.model_copy(update={"backbone": str((folder / backbone).resolve())})
+    return manifest.model_copy(update={"recipe": recipe})
 
 
 def read_model(folder: Path, manifest: Manifest) -> Model:

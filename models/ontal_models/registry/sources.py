@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ontal_models.errors import InputError
 from ontal_models.registry.model import (
+    BACKBONE_FOLDER,
     MANIFEST_FILE,
     WEIGHTS_FILE,
     Model,
@@ -18,7 +19,7 @@ HUB_PREFIX = "hf://"
 def load_model(reference: str, registry: Registry) -> Model:
     """A name in the registry, a folder, or hf://OWNER/REPOSITORY[@REVISION]."""
     if reference.startswith(HUB_PREFIX):
-        folder = _download(reference)
+        folder = download_model(reference)
     else:
         try:
             return registry.load(reference)
@@ -31,13 +32,15 @@ def load_model(reference: str, registry: Registry) -> Model:
     return read_model(folder, read_manifest(folder, reference))
 
 
-def _download(reference: str) -> Path:
+def download_model(reference: str) -> Path:
     import huggingface_hub
 
     repository, _, revision = reference.removeprefix(HUB_PREFIX).partition("@")
     try:
         folder = huggingface_hub.snapshot_download(
-            repository, revision=revision or None, allow_patterns=[MANIFEST_FILE, WEIGHTS_FILE]
+            repository,
+            revision=revision or None,
+            allow_patterns=[MANIFEST_FILE, WEIGHTS_FILE, f"{BACKBONE_FOLDER}/*"],
         )
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0].rstrip(".")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ontal.cli.printing import JsonOption, print_table, printable
+from ontal_models.errors import InputError
 
 if TYPE_CHECKING:
     from ontal_models.registry.manifest import Manifest, Validation
@@ -14,14 +15,15 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="The model registry.")
 
+ModelArgument = Annotated[
+    str, typer.Argument(help="NAME, NAME@VERSION, NAME@ALIAS, a folder or hf://.")
+]
 AliasOption = Annotated[str, typer.Option(help="The alias to move.")]
 
 
 @app.command("list")
 def list_models(as_json: JsonOption = False) -> None:
     """List every version of every model."""
-    from ontal_models.errors import InputError
-
     registry = _registry()
     rows = []
     for name in registry.names():
@@ -54,9 +56,7 @@ def list_models(as_json: JsonOption = False) -> None:
 
 @app.command()
 def show(
-    model: Annotated[
-        str, typer.Argument(help="NAME, NAME@VERSION, NAME@ALIAS, a folder or hf://.")
-    ],
+    model: ModelArgument,
     as_json: JsonOption = False,
 ) -> None:
     """Check a model's files, and describe it."""
@@ -74,6 +74,7 @@ def show(
         "Folder": facts["folder"],
         "Classes": ", ".join(manifest.classes),
         "Backbone": f"{recipe.backbone}@{recipe.revision}" if recipe.backbone else "none (.npy)",
+        "Copied from": manifest.backbone_source,
         "Features": f"{recipe.width} wide, every {recipe.stride_seconds:g} s",
         "Crop": str(manifest.crop or ""),
         "Window": f"{network.window} snippets; anchors {', '.join(map(str, network.anchors))}",
@@ -106,6 +107,19 @@ def rollback(name: str, alias: AliasOption = "production") -> None:
     typer.echo(f"{manifest.name}@{alias} is {manifest.reference} again.")
 
 
+@app.command()
+def export(
+    model: ModelArgument, folder: Annotated[Path, typer.Argument(help="The folder to make.")]
+) -> None:
+    """Write a model and its backbone to a folder, for a machine with no internet."""
+    from ontal_models.registry.carrying import export_model
+    from ontal_models.registry.sources import load_model
+
+    loaded = load_model(model, _registry())
+    export_model(loaded, folder)
+    typer.echo(f"Wrote {loaded.manifest.reference} to {folder}.")
+
+
 @app.command("import")
 def import_model(
     source: Annotated[
@@ -121,18 +135,16 @@ def import_model(
     ] = None,
 ) -> None:
     """Copy a model into the registry. No pickled code is run."""
-    from ontal_models.errors import InputError
-    from ontal_models.registry.manifest import check_name
+    from ontal_models.registry.carrying import import_folder
     from ontal_models.registry.model import MANIFEST_FILE
     from ontal_models.registry.oat_checkpoints import import_checkpoint
-    from ontal_models.registry.sources import HUB_PREFIX, load_model
+    from ontal_models.registry.sources import HUB_PREFIX, download_model
 
     registry = _registry()
-    if source.startswith(HUB_PREFIX) or Path(source, MANIFEST_FILE).exists():
-        # An absolute path can never be taken for a name in the registry.
-        place = source if source.startswith(HUB_PREFIX) else str(Path(source).absolute())
-        model = load_model(place, registry)
-        model.manifest = model.manifest.model_copy(update={"name": check_name(name)})
+    if source.startswith(HUB_PREFIX):
+        model = import_folder(download_model(source), name, registry)
+    elif Path(source, MANIFEST_FILE).exists():
+        model = import_folder(Path(source), name, registry)
     elif not Path(source).exists():
         raise InputError(f"{source} does not exist.")
     elif classes is None or feature_stride is None:
