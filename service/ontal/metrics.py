@@ -1,6 +1,7 @@
 """Prometheus metrics. Each server has a registry of its own."""
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,12 +12,21 @@ from ontal_client.v1 import ontal_pb2 as pb
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10)
 STAGES = ("decode", "queue", "backbone", "head", "total", "store")
+# Clients name a preview's actions as they like. Classes beyond this many are counted as one.
+MAX_CLASSES = 1000
+OTHER_CLASSES = "(other)"
 
 
 class Metrics:
     def __init__(self) -> None:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        Info("ontal_build", "The version of ontal.", registry=registry).info(
+            {"version": version("ontal")}
+        )
+        self.ready = Gauge("ontal_ready", "Whether the server is ready.", registry=registry)
+        self.max_streams = Gauge("ontal_max_streams", "The limit of streams.", registry=registry)
+        self._classes = {""}  # gaps and outages have none
         self.compute = Info("ontal_compute", "The device and precision in use.", registry=registry)
         self.events = Counter(
             "ontal_events", "Events emitted.", ["kind", "label"], registry=registry
@@ -43,6 +53,22 @@ class Metrics:
             registry=registry,
         )
         self.stages = {stage: stage_seconds.labels(stage) for stage in STAGES}
+
+    def expect_classes(self, classes: Iterable[str]) -> None:
+        """Prometheus sees an increase only from an earlier value, so each series starts at 0."""
+        for label in classes:
+            for kind in ("started", "completed", "cancelled"):
+                self.events.labels(kind, self._bounded(label))
+        for kind in ("gap", "offline", "online"):
+            self.events.labels(kind, "")
+
+    def count_event(self, kind: str, label: str) -> None:
+        self.events.labels(kind, self._bounded(label)).inc()
+
+    def _bounded(self, label: str) -> str:
+        if len(self._classes) <= MAX_CLASSES:
+            self._classes.add(label)
+        return label if label in self._classes else OTHER_CLASSES
 
 
 class StreamCollector(Collector):

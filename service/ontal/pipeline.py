@@ -18,6 +18,7 @@ from ontal.events.log import EventLog
 from ontal.events.stores.interface import Store
 from ontal.events.stores.opening import open_store
 from ontal.events.subscriptions import Subscriptions
+from ontal.health import Health
 from ontal.ingest.workers import Workers
 from ontal.metrics import Metrics
 from ontal.registry import open_registry
@@ -44,6 +45,7 @@ class Pipeline:
     subscriptions: Subscriptions
     clips: Clips
     metrics: Metrics
+    health: Health
 
     @property
     def store_problem(self) -> str:
@@ -66,7 +68,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         elif settings.actions:
             await models.set_default_actions(split_actions(settings.actions))
         journal = Journal(store, settings.store_buffer, metrics)
-        pipeline = Pipeline(
+        pipeline: Pipeline = Pipeline(
             settings=settings,
             worker=f"{socket.gethostname()}-{secrets.token_hex(3)}",
             compute=compute,
@@ -80,8 +82,11 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             subscriptions=Subscriptions(),
             clips=await stack.enter_async_context(open_clips(settings, workers, metrics.registry)),
             metrics=metrics,
+            health=Health(lambda: pipeline.store_problem),
         )
         metrics.compute.info({"device": str(compute.device), "precision": compute.precision})
+        metrics.ready.set_function(lambda: not pipeline.health.why_not_ready())
+        metrics.max_streams.set(settings.max_streams)
         metrics.subscribers.set_function(lambda: len(pipeline.subscriptions))
         metrics.store_up.set_function(lambda: not pipeline.store_problem)
         metrics.store_waiting.set_function(lambda: journal.waiting)
@@ -92,14 +97,9 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             pipeline.log.keep_trimming(settings.retention_days, settings.retention_events),
         ):
             task = asyncio.create_task(loop)
-            task.add_done_callback(_log_failure)
+            pipeline.health.watch(task)
             stack.push_async_callback(_stop, task)
         yield pipeline
-
-
-def _log_failure(task: asyncio.Task[None]) -> None:
-    if not task.cancelled():
-        log.critical("The server is broken, and must be restarted.", exc_info=task.exception())
 
 
 async def _stop(task: asyncio.Task[None]) -> None:

@@ -5,9 +5,10 @@
 import difflib
 import os
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from platformdirs import user_data_path
 
@@ -15,6 +16,8 @@ from ontal_models.errors import InputError
 
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 LISTS = ("camera", "webhook", "mqtt")
+VARIABLE_PREFIX = "ONTAL_"
+KIND_WORDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
 def home() -> Path:
@@ -118,6 +121,8 @@ class ServerSettings(ComputeSettings):
     tls_cert: Path | None = _file("Serve TLS with this PEM certificate chain.")
     tls_key: Path | None = _file("The private key of --tls-cert.")
     client_ca: Path | None = _file("Require client certificates from this PEM authority.")
+    log_format: Literal["text", "json"] = _setting("text", "json is one object a line.")
+    log_level: Literal["info", "warning", "error"] = _setting("info", "The least that is logged.")
 
 
 @dataclass(frozen=True)
@@ -128,19 +133,49 @@ class ClusterSettings:
     )
 
 
+GROUPS = ServerSettings, ConnectionSettings, ClusterSettings
+TYPES: dict[str, Any] = {"home": Path, "registry": str} | {
+    each.name: each.type for group in GROUPS for each in fields(group)
+}
+
+
 def read_settings_file(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8"))
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings file {path}: {error}.") from None
-    groups = ServerSettings, ConnectionSettings, ClusterSettings
-    known = ["home", "registry", *(each.name for group in groups for each in fields(group))]
     for key, value in values.items():
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            hint = f"; did you mean {close[0]!r}?" if close else "."
-            raise InputError(f"{path} has an unknown setting {key!r}{hint}")
-        if isinstance(value, dict) or isinstance(value, list) != (key in LISTS):
-            wanted = f"a list, such as [[{key}]] tables" if key in LISTS else "a single value"
+        if key not in TYPES:
+            raise InputError(f"{path} has an unknown setting {key!r}{suggest(key, TYPES)}")
+        if wanted := _wanted_instead(key, value):
             raise InputError(f"In {path}, {key!r} must be {wanted}.")
     return values
+
+
+def check_variables() -> None:
+    """Other programs' ONTAL_* variables pass, unless they look like one of ours misspelt."""
+    known = [name.upper() for name in (*TYPES, "config")]
+    for variable in os.environ:
+        name = variable.removeprefix(VARIABLE_PREFIX)
+        if name == variable or name in known:
+            continue
+        if close := difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.75):
+            raise InputError(f"{variable} is no setting; did you mean {VARIABLE_PREFIX}{close[0]}?")
+
+
+def suggest(key: str, known: Iterable[str]) -> str:
+    """The end of a sentence that says that the key is unknown."""
+    close = difflib.get_close_matches(key.lower(), list(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else "."
+
+
+def _wanted_instead(key: str, value: object) -> str | None:
+    """Text is parsed as a flag's is. Any other value would be cast: 1.5 to 1, and true to 1."""
+    if key in LISTS:
+        return None if isinstance(value, list) else f"a list, such as [[{key}]] tables"
+    if isinstance(value, dict | list):
+        return "a single value"
+    kinds = get_args(TYPES[key]) or (TYPES[key],)
+    if isinstance(value, str) or type(value) in kinds or (type(value) is int and float in kinds):
+        return None
+    return next((words for kind, words in KIND_WORDS.items() if kind in kinds), "text in quotes")

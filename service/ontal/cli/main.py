@@ -22,6 +22,7 @@ from ontal.cli import (
     watch,
 )
 from ontal.cli.options import ConfigOption, HomeOption, RegistryOption
+from ontal.settings import check_variables
 from ontal_models.errors import InputError
 
 
@@ -58,6 +59,7 @@ def ontal(
     ] = False,
 ) -> None:
     """Online action detection for live video, trained from cheap point labels."""
+    check_variables()
 
 
 app.command()(demo.demo)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
@@ -10,7 +11,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from ontal.settings import read_settings_file
+from ontal.settings import VARIABLE_PREFIX, read_settings_file
 
 
 def _use_settings_file(context: typer.Context, path: Path | None) -> None:
@@ -65,7 +66,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
                 setting.type,
                 typer.Option(
                     _flags(setting.name.replace("_", "-"), setting.type, setting.default),
-                    envvar="ONTAL_" + setting.name.upper(),
+                    envvar=VARIABLE_PREFIX + setting.name.upper(),
+                    callback=_refuse_nan if setting.type is float else None,
                     **setting.metadata,
                 ),
             ],
@@ -90,6 +92,13 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(expanded)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in expanded}
     return run
+
+
+def _refuse_nan(value: float) -> float:
+    """It is neither below a minimum nor above a maximum."""
+    if math.isnan(value):
+        raise typer.BadParameter("nan is not a number.")
+    return value
 
 
 def _flags(name: str, kind: object, default: object) -> str:
