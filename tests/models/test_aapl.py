@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from ontal_models.aapl.instances import generate_instances
 from ontal_models.aapl.losses import Prototypes, point_loss, video_loss
 from ontal_models.aapl.network import Scores
-from ontal_models.aapl.offline import detect_offline
 from ontal_models.aapl.pseudo_labels import spread_labels
 from ontal_models.oat.detections import StreamOptions
+from ontal_models.offline import detect_offline
 from ontal_models.training.examples import NO_ACTION, Example
 from ontal_models.training.pseudo_segments import with_pseudo_segments
 from tests.models.conftest import features_showing

@@ -1,5 +1,6 @@
 import io
 import shutil
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -8,9 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ontal_models.backbones import feature_cache
 from ontal_models.backbones.backbone import Backbone, ClipHistory
 from ontal_models.backbones.extraction import FeatureExtractor
 from ontal_models.backbones.feature_files import load_features
+from ontal_models.backbones.reading import FeatureReader
 from ontal_models.backbones.recipe import resolve_recipe
 from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
@@ -88,6 +91,45 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, extractor, clip):
     (tmp_path / "cache").touch()
     with pytest.raises(InputError, match=r"Cannot keep features in .*cache"):
         extractor.extract(clip)
+
+
+def test_the_cache_drops_what_was_needed_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_cache, "DISK_SHARE", 2500 / shutil.disk_usage(tmp_path).total)
+
+    def add(key, day, needed_days=0):
+        def write_rows(file):
+            return feature_cache.Facts(file.write(bytes(1000)) // 4, 1.0, [])
+
+        monkeypatch.setattr(time, "time", lambda: today + day * 86_400)
+        cache = feature_cache.FeatureCache(tmp_path, 1, needed_days * 86_400)
+        assert cache.find(key) or cache.add(key, write_rows)
+        return sorted(path.stem for path in tmp_path.glob("*.json"))
+
+    today = time.time()
+    (tmp_path / "tmp-killed").mkdir()
+    for day, key in enumerate("abca"):
+        add(key, day)
+    assert add("d", 4, needed_days=7) == ["a", "c", "d"]
+    for key in "efg":
+        add(key, 5, needed_days=7)
+    assert add("h", 6) == ["d", "e", "f", "g", "h"]  # over the limit, since training needs them
+    assert (tmp_path / "tmp-killed").exists()
+    assert add("i", 30) == ["f", "g", "i"]
+    assert len(list(tmp_path.iterdir())) == 6
+
+
+def test_files_read_together_are_as_if_read_alone(tmp_path, extractor, recipe, clip):
+    paths = [
+        clip,
+        tmp_path / "absent.mp4",
+        *(write_video(tmp_path / f"{n}.mp4", n) for n in (1, 2)),
+    ]
+    reader, progress = FeatureReader(recipe, FP32, tmp_path / "together"), []
+    readings = list(reader.read_ahead(paths, progress.append))
+    assert "absent.mp4" in str(readings.pop(1).exception())
+    for path, reading in zip([clip, *paths[2:]], readings, strict=True):
+        assert np.array_equal(reading.result().features, extractor.extract(path).features)
+    assert progress == sorted(progress) and progress[-1] == 1
 
 
 def test_rows_keep_their_times_across_damage(tmp_path, extractor, clip):

@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass
-from functools import cached_property
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import astuple
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from ontal_models.backbones.backbone import Backbone, ClipHistory
+from ontal_models.backbones.feature_cache import NEEDED_SECONDS, Extracted, Facts, FeatureCache
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
@@ -29,22 +28,22 @@ CACHE_VERSION = 1
 ProgressCallback = Callable[[float, float | None], None]
 
 
-@dataclass(frozen=True)
-class Extracted:
-    features: np.ndarray  # float32 [snippets, width], memory-mapped from the cache
-    duration_seconds: float
-    gaps: tuple[Gap, ...] = ()  # their rows repeat the feature that follows, or the last one
-
-
 class FeatureExtractor:
+    """Threads may share it. Each decodes for itself, and one more runs the backbone for all."""
+
     def __init__(
-        self, recipe: FeatureRecipe, compute: Compute, cache_folder: Path, crop: Crop | None = None
+        self,
+        recipe: FeatureRecipe,
+        compute: Compute,
+        cache_folder: Path,
+        crop: Crop | None = None,
+        needed_seconds: float = NEEDED_SECONDS,
     ) -> None:
-        recipe.require_backbone()
         self._recipe = recipe
         self._compute = compute
-        self._cache_folder = cache_folder
+        self._cache = FeatureCache(cache_folder, recipe.width, needed_seconds)
         self._crop = crop or Crop()
+        self._device_thread = ThreadPoolExecutor(1, "backbone")
 
     @cached_property
     def _backbone(self) -> Backbone:
@@ -52,14 +51,15 @@ class FeatureExtractor:
         return Backbone(self._recipe, self._compute)
 
     def extract(self, path: Path, on_progress: ProgressCallback | None = None) -> Extracted:
-        entry = self._cache_folder / self._key(path)
-        with suppress(OSError, ValueError, KeyError):  # absent or damaged
-            return self._read(entry)
+        self._recipe.require_backbone()
+        key = self._key(path)
         try:
-            self._write(entry, path, on_progress)
+            return self._cache.find(key) or self._cache.add(
+                key, partial(self._write_rows, path, on_progress)
+            )
         except OSError as error:
-            raise InputError(f"Cannot keep features in {entry.parent}: {error.strerror}.") from None
-        return self._read(entry)
+            folder = self._cache.folder
+            raise InputError(f"Cannot keep features in {folder}: {error.strerror}.") from None
 
     def _key(self, path: Path) -> str:
         try:
@@ -71,34 +71,19 @@ class FeatureExtractor:
         settings = [CACHE_VERSION, self._recipe.model_dump(), crop, self._compute.precision]
         return hashlib.sha256(json.dumps([content, settings]).encode()).hexdigest()
 
-    def _read(self, entry: Path) -> Extracted:
-        facts = json.loads(entry.with_suffix(".json").read_bytes())
-        shape = (facts["snippets"], self._recipe.width)
-        features = np.memmap(entry.with_suffix(".f32"), "<f4", mode="r", shape=shape)
-        gaps = tuple(Gap(**gap) for gap in facts["gaps"])
-        return Extracted(features, facts["duration_seconds"], gaps)
-
-    def _write(self, entry: Path, path: Path, on_progress: ProgressCallback | None) -> None:
-        """Rows go straight to disk, and the entry appears only once it is whole."""
-        self._cache_folder.mkdir(parents=True, exist_ok=True)
+    def _write_rows(
+        self, path: Path, on_progress: ProgressCallback | None, file: IO[bytes]
+    ) -> Facts:
         stream = SnippetStream(self._recipe, crop=self._crop, cuda_index=self._compute.cuda_index)
-        with open_file(path) as video, tempfile.TemporaryDirectory(dir=entry.parent) as folder:
-            rows_path, facts_path = Path(folder, "rows"), Path(folder, "facts")
-            with rows_path.open("wb") as file:
-                rows = _RowWriter(file, self._backbone)
-                for result in _decode(video, stream):
-                    rows.add(result)
-                    if on_progress:
-                        on_progress(stream.seconds, video.duration_seconds)
-                rows.finish(round(stream.covered_seconds / self._recipe.stride_seconds), path)
-            facts = {
-                "snippets": rows.count,
-                "duration_seconds": round(stream.seconds, 6),
-                "gaps": [asdict(gap) for gap in rows.gaps],
-            }
-            facts_path.write_text(json.dumps(facts))
-            rows_path.replace(entry.with_suffix(".f32"))
-            facts_path.replace(entry.with_suffix(".json"))
+        with open_file(path) as video:
+            backbone = self._device_thread.submit(lambda: self._backbone).result()
+            rows = _RowWriter(file, backbone, self._device_thread)
+            for result in _decode(video, stream):
+                rows.add(result)
+                if on_progress:
+                    on_progress(stream.seconds, video.duration_seconds)
+        rows.finish(round(stream.covered_seconds / self._recipe.stride_seconds), path)
+        return Facts(rows.count, round(stream.seconds, 6), rows.gaps)
 
 
 def _decode(video: Demuxer, stream: SnippetStream) -> Iterator[Snippet | Gap]:
@@ -116,13 +101,15 @@ def _decode(video: Demuxer, stream: SnippetStream) -> Iterator[Snippet | Gap]:
 class _RowWriter:
     """Embeds snippets in batches, and writes a row for every stride, also inside gaps."""
 
-    def __init__(self, file: IO[bytes], backbone: Backbone) -> None:
+    def __init__(self, file: IO[bytes], backbone: Backbone, device_thread: Executor) -> None:
         self.count = 0
         self.gaps: list[Gap] = []
         self._file = file
         self._backbone = backbone
+        self._device_thread = device_thread
         self._history = ClipHistory()
         self._waiting: list[Snippet] = []
+        self._embedding: tuple[list[Snippet], Future[np.ndarray]] | None = None
         self._row = b""
 
     def add(self, result: Snippet | Gap) -> None:
@@ -136,16 +123,25 @@ class _RowWriter:
     def finish(self, count: int, path: Path) -> None:
         if self._waiting:
             self._embed_waiting()
+        self._write_embedded()
         if not self._row:
             raise InputError(f"{path} is damaged from start to end.")
         self._repeat_row_until(count)
-        self._file.flush()
-        os.fsync(self._file.fileno())
 
     def _embed_waiting(self) -> None:
+        """Decoding goes on while the backbone works, but never more than a batch ahead."""
+        self._write_embedded()
         snippets, self._waiting = self._waiting, []
-        features = self._backbone.embed([self._history] * len(snippets), snippets)
-        for snippet, feature in zip(snippets, features.cpu().numpy(), strict=True):
+        self._embedding = snippets, self._device_thread.submit(self._embed, snippets)
+
+    def _embed(self, snippets: list[Snippet]) -> np.ndarray:
+        return self._backbone.embed([self._history] * len(snippets), snippets).cpu().numpy()
+
+    def _write_embedded(self) -> None:
+        if self._embedding is None:
+            return
+        (snippets, features), self._embedding = self._embedding, None
+        for snippet, feature in zip(snippets, features.result(), strict=True):
             self._row = feature.astype("<f4").tobytes()
             self._repeat_row_until(snippet.index + 1)
 

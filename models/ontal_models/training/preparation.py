@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ontal_models.backbones.feature_files import load_features
@@ -19,7 +21,7 @@ from ontal_models.labels.checks import check_durations, match_videos, some
 from ontal_models.labels.records import AMBIGUOUS, BACKGROUND, Labels, Segment
 from ontal_models.registry.manifest import MAX_CLASSES, check_name
 from ontal_models.training.examples import Recording
-from ontal_models.training.optimisation import Progress, share_of
+from ontal_models.training.optimisation import Progress
 from ontal_models.video.crop import Crop
 from ontal_models.video.files import find_recordings, is_feature_file
 
@@ -69,17 +71,14 @@ def prepare_job(
     reader = FeatureReader(recipe, compute, cache_folder, choice.crop)
 
     recordings, damaged = {}, []
-    for index, (video, path) in enumerate(paths.items()):
-        report = share_of(progress, "Extracting features", index, len(paths))
-        extracted = reader.read(
-            path,
-            lambda done, total, report=report: report(min(1, done / total) if total else 0),  # type: ignore[misc]
-        )
-        report(1)
-        recordings[video] = Recording.of(extracted.features, extracted.duration_seconds)
-        damaged += [
-            Segment(video, g.start_seconds, g.end_seconds, AMBIGUOUS) for g in extracted.gaps
-        ]
+    readings = reader.read_ahead(list(paths.values()), partial(progress, "Extracting features"))
+    with closing(readings):
+        for video, reading in zip(paths, readings, strict=True):
+            extracted = reading.result()
+            recordings[video] = Recording.of(extracted.features, extracted.duration_seconds)
+            damaged += [
+                Segment(video, g.start_seconds, g.end_seconds, AMBIGUOUS) for g in extracted.gaps
+            ]
     check_durations(labels, {video: each.duration_seconds for video, each in recordings.items()})
     if damaged:
         spans = [f"{s.video_id} from {s.start_seconds:g} to {s.end_seconds:g} s" for s in damaged]

@@ -1,6 +1,7 @@
 """The features of the recordings that a command was given, with a progress bar."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -19,5 +20,9 @@ def features_of(
 ) -> Iterator[np.ndarray]:
     device = choose_device(compute.device, compute.precision)
     reader = FeatureReader(recipe, device, home() / "features", crop)
-    for path in track(paths, "Reading recordings", console=Console(stderr=True), transient=True):
-        yield reader.read(path).features
+    with closing(reader.read_ahead(paths)) as readings:
+        console = Console(stderr=True)
+        for each in track(
+            readings, "Reading recordings", len(paths), console=console, transient=True
+        ):
+            yield each.result().features
