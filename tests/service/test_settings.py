@@ -96,7 +96,7 @@ def test_a_file_saved_on_windows_is_read(settings_of, tmp_path):
         ("retention_days = false", "a number"),
         ("clips = 2", "true or false"),
         ("admin_token = 12345678901234567", "text in quotes"),
-        ("retention_days = nan", "not a number"),
+        ("retention_days = nan", "--retention-days"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(settings_of, ontal, tmp_path, text, said):

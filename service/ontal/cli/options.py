@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
@@ -67,7 +66,6 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
                 typer.Option(
                     _flags(setting.name.replace("_", "-"), setting.type, setting.default),
                     envvar=VARIABLE_PREFIX + setting.name.upper(),
-                    callback=_refuse_nan if setting.type is float else None,
                     **setting.metadata,
                 ),
             ],
@@ -92,13 +90,6 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(expanded)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in expanded}
     return run
-
-
-def _refuse_nan(value: float) -> float:
-    """It is neither below a minimum nor above a maximum."""
-    if math.isnan(value):
-        raise typer.BadParameter("nan is not a number.")
-    return value
 
 
 def _flags(name: str, kind: object, default: object) -> str:
