@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from ontal.cli import (
+    bench,
     clips,
     cluster,
     demo,
@@ -73,6 +74,7 @@ app.command()(serve.serve)
 app.command()(detect.detect)
 app.add_typer(streams.app, name="streams")
 app.command()(watch.watch)
+app.command()(bench.bench)
 app.add_typer(clips.app, name="clips")
 app.add_typer(cluster.app, name="cluster")
 

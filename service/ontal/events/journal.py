@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
+
+from google.protobuf.duration_pb2 import Duration
 
 from ontal.errors import StoreDown
 from ontal.events.cursors import stamp
@@ -19,6 +22,11 @@ log = logging.getLogger(__name__)
 STREAMS_PER_WRITE = 64
 
 Message = pb.Event | pb.Snippet | pb.ResumePoint
+
+
+def set_seconds(duration: Duration, seconds: float) -> None:
+    """A third of the time that `FromNanoseconds` takes, which counts for every snippet."""
+    duration.seconds, duration.nanos = divmod(int(max(0, seconds) * 1e9), 1_000_000_000)
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Writer:
         self._messages: list[Message] = []
         self._checkpoint: bytes | None = None
         self._since = 0.0
+        self._unstored_events = 0
+        self._snippets_held_at: deque[float] = deque()
         self._serial = 0
         self._lost = False
 
@@ -54,15 +64,19 @@ class Writer:
         if self._checkpoint is None:
             self._since = time.monotonic()
         self._checkpoint = checkpoint  # it takes the place of any that still waits
+        self._unstored_events += sum(isinstance(message, pb.Event) for message in messages)
         self._hold(messages)
         self._journal.schedule(self)
 
     def pass_on(self, snippet: pb.Snippet) -> None:
-        """A snippet is not stored, but must not overtake the events that it caused."""
-        if self.settled.is_set():
-            self._deliver(snippet)
-        else:
+        """A snippet is not stored. It may overtake a checkpoint, but no event or other snippet."""
+        if self._lost:
+            return
+        if self._unstored_events or self._snippets_held_at:
+            self._snippets_held_at.append(time.monotonic())
             self._hold([snippet])
+        else:
+            self._deliver(snippet)
 
     def take(self) -> _Batch:
         assert self._checkpoint is not None
@@ -89,7 +103,10 @@ class Writer:
             return self._on_lost()
         for number, event in enumerate(batch.commit.events, 1):
             stamp(event, position + number)
+        self._unstored_events -= len(batch.commit.events)
         for message in messages:
+            if isinstance(message, pb.Snippet):
+                set_seconds(message.store, time.monotonic() - self._snippets_held_at.popleft())
             self._deliver(message)
         return None
 

@@ -4,7 +4,6 @@ import time
 import uuid
 from typing import Any, Self
 
-from ontal.engine.work import SAME_SECONDS
 from ontal.events.checkpoints import OpenAction, RunState
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.oat.detections import Detection
@@ -19,6 +18,7 @@ CLOCK_DRIFT = 1e-3
 LONGEST_DELIVERY_SECONDS = 30.0
 LATEST_TIMESTAMP = 253_402_300_799  # the end of the year 9999, and of protobuf's Timestamp
 KEPT_SOURCE_OFFSETS = 256
+SAME_OFFSET_SECONDS = 1e-4
 
 
 class Run:
@@ -59,7 +59,7 @@ class Run:
 
     def note_source_clock(self, seconds: float, source_seconds: float) -> None:
         offsets, offset = self.state.source_offsets, source_seconds - seconds
-        if not offsets or abs(offsets[-1][1] - offset) > SAME_SECONDS:
+        if not offsets or abs(offsets[-1][1] - offset) > SAME_OFFSET_SECONDS:
             offsets.append((seconds, offset))
             del offsets[:-KEPT_SOURCE_OFFSETS]
 

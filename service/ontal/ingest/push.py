@@ -89,6 +89,8 @@ class Push:
             earlier = self._streams.get(opening.config.id)
             if earlier and not earlier.pulled and earlier.run.state.id == opening.resume.run:
                 earlier.stop(StreamTakenOver())
+        elif opening.live:
+            self._streams.refuse_if_overloaded()
         self._sender.snippets = opening.snippets
         stream = Stream(self._streams.pipeline, opening.config, live=opening.live)
         stream.status.state = pb.STREAM_STATE_ONLINE

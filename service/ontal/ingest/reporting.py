@@ -28,6 +28,7 @@ class Reporter:
         self.acknowledges = False
         self.on_event: Callable[[pb.Event], None] | None = None  # before it is stored
         self.lead_seconds = 0.0
+        self.shed_seconds = 0.0
         # Whoever goes on with the run does so from its last checkpoint, so nothing more counts.
         self.is_detached = False
         self._track = b""
@@ -87,13 +88,15 @@ class Reporter:
         if self._live and state.origin is not None:  # video that was lost had arrived too
             state.origin = min(state.origin, time.time() - end_seconds)
         self.status.gap_seconds += end_seconds - state.position_seconds
+        if reason == "overload":
+            self.shed_seconds += end_seconds - state.position_seconds
         self.run.report_gap(end_seconds, reason)
 
     def deliver(self, message: Message) -> None:
         """Called once the message, or every event before it, has been stored."""
         if isinstance(message, pb.Event):
             kind = pb.EventKind.Name(message.kind).removeprefix("EVENT_KIND_").lower()
-            self._pipeline.metrics.events.labels(kind, message.label).inc()
+            self._pipeline.metrics.count_event(kind, message.label)
         if not isinstance(message, pb.ResumePoint):
             self._pipeline.subscriptions.publish(message)
         if self.sender:

@@ -35,7 +35,7 @@ class Stream:
         self.pipeline, self.config, self.live, self.pulled = pipeline, config, live, pulled
         self.reporter = Reporter(pipeline, config, live, pulled)
         self.status, self.glimpses = self.reporter.status, self.reporter.glimpses
-        self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds)
+        self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds, config.crop)
         self.model: LoadedModel | None = None  # the newest version that suits this stream
         self.stopped_by: InputError | None = None
         self.has_begun = asyncio.Event()  # or has failed to
@@ -173,6 +173,7 @@ class Stream:
             self.status.last_error = str(error)
             return
         self.model = choice.model
+        self.pipeline.metrics.expect_classes(self.model.manifest.classes)
         if self._track:
             self._offer_model(self._track)
         elif not self._restored:

@@ -1,19 +1,18 @@
 """The gRPC listener, with health and reflection."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
 from ontal.clips.servicer import ClipServicer
 from ontal.events.subscriptions import MAX_SUBSCRIBERS
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.streams import Streams
-from ontal.pipeline import Pipeline
 from ontal.rpc.access import Access, AccessInterceptor, grpc_credentials
+from ontal.rpc.probes import report_health
 from ontal.rpc.servicer import Servicer
 from ontal_client.v1.clips_pb2_grpc import add_ClipServiceServicer_to_server
 from ontal_client.v1.ontal_pb2_grpc import add_OntalServiceServicer_to_server
@@ -23,7 +22,6 @@ SERVICE_NAME = "ontal.v1.OntalService"
 MAX_MESSAGE_BYTES = 32 << 20  # holds one 4K frame in RGB
 SPARE_CALLS = 256
 GRACE_SECONDS = 5.0
-HEALTH_POLL_SECONDS = 0.25
 OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -50,9 +48,6 @@ async def listen_grpc(streams: Streams, cameras: Cameras, access: Access) -> Asy
     )
     add_OntalServiceServicer_to_server(Servicer(streams, cameras), server)
     add_ClipServiceServicer_to_server(ClipServicer(streams.pipeline.clips), server)
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    await checks.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
     names = [SERVICE_NAME, "ontal.v1.ClipService", health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
     address = join_address(settings.host, settings.port)
@@ -63,22 +58,10 @@ async def listen_grpc(streams: Streams, cameras: Cameras, access: Access) -> Asy
             port = server.add_insecure_port(address)
     except RuntimeError:
         raise InputError(f"Cannot listen on {address}; is another program using it?") from None
-    await server.start()
-    reporting = asyncio.create_task(_report_health(checks, streams.pipeline))
-    try:
-        yield join_address(settings.host, port)
-    finally:
-        reporting.cancel()
-        await checks.enter_graceful_shutdown()
-        await streams.drain()
-        await server.stop(GRACE_SECONDS)
-
-
-async def _report_health(checks: health.aio.HealthServicer, pipeline: Pipeline) -> None:
-    states, was_down = health_pb2.HealthCheckResponse, False
-    while True:
-        await asyncio.sleep(HEALTH_POLL_SECONDS)
-        if (is_down := bool(pipeline.store_problem)) != was_down:
-            for name in (health.OVERALL_HEALTH, SERVICE_NAME):
-                await checks.set(name, states.NOT_SERVING if is_down else states.SERVING)
-        was_down = is_down
+    async with report_health(server, streams.pipeline.health):
+        await server.start()
+        try:
+            yield join_address(settings.host, port)
+        finally:
+            await streams.drain()
+            await server.stop(GRACE_SECONDS)

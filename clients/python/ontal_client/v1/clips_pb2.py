@@ -25,29 +25,29 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bontal_client/v1/clips.proto\x12\x08ontal.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x03\n\x04\x43lip\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\r\n\x05score\x18\x05 \x01(\x01\x12\x1c\n\x14\x61\x63tion_start_seconds\x18\x06 \x01(\x01\x12\x1a\n\x12\x61\x63tion_end_seconds\x18\x07 \x01(\x01\x12\x15\n\rstart_seconds\x18\x08 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\t \x01(\x01\x12\x35\n\x11\x61\x63tion_start_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eoutlasted_ring\x18\x0c \x01(\x08\x12\x13\n\x0b\x65nded_early\x18\r \x01(\x08\x12\r\n\x05\x63odec\x18\x0e \x01(\t\x12\x11\n\thas_audio\x18\x0f \x01(\x08\x12\x19\n\x11plays_in_browsers\x18\x10 \x01(\x08\x12\x11\n\treencoded\x18\x11 \x01(\x08\x12\x12\n\nsize_bytes\x18\x12 \x01(\x04\"2\n\x0eGetClipRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"/\n\x0fGetClipResponse\x12\x1c\n\x04\x63lip\x18\x01 \x01(\x0b\x32\x0e.ontal.v1.Clip\"n\n\x10ListClipsRequest\x12\x0f\n\x07streams\x18\x01 \x03(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x11\n\tmin_score\x18\x03 \x01(\x01\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"K\n\x11ListClipsResponse\x12\x1d\n\x05\x63lips\x18\x01 \x03(\x0b\x32\x0e.ontal.v1.Clip\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"_\n\x0fReadClipRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12 \n\x04\x66ile\x18\x02 \x01(\x0e\x32\x12.ontal.v1.ClipFile\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0e\n\x06length\x18\x04 \x01(\x04\"4\n\x10ReadClipResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04*m\n\x08\x43lipFile\x12\x19\n\x15\x43LIP_FILE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43LIP_FILE_ORIGINAL\x10\x01\x12\x15\n\x11\x43LIP_FILE_BROWSER\x10\x02\x12\x17\n\x13\x43LIP_FILE_THUMBNAIL\x10\x03\x32\xd8\x01\n\x0b\x43lipService\x12>\n\x07GetClip\x12\x18.ontal.v1.GetClipRequest\x1a\x19.ontal.v1.GetClipResponse\x12\x44\n\tListClips\x12\x1a.ontal.v1.ListClipsRequest\x1a\x1b.ontal.v1.ListClipsResponse\x12\x43\n\x08ReadClip\x12\x19.ontal.v1.ReadClipRequest\x1a\x1a.ontal.v1.ReadClipResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bontal_client/v1/clips.proto\x12\x08ontal.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xba\x03\n\x04\x43lip\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\r\n\x05score\x18\x05 \x01(\x01\x12\x1c\n\x14\x61\x63tion_start_seconds\x18\x06 \x01(\x01\x12\x1a\n\x12\x61\x63tion_end_seconds\x18\x07 \x01(\x01\x12\x15\n\rstart_seconds\x18\x08 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\t \x01(\x01\x12\x35\n\x11\x61\x63tion_start_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eoutlasted_ring\x18\x0c \x01(\x08\x12\x13\n\x0b\x65nded_early\x18\r \x01(\x08\x12\r\n\x05\x63odec\x18\x0e \x01(\t\x12\x11\n\thas_audio\x18\x0f \x01(\x08\x12\x19\n\x11plays_in_browsers\x18\x10 \x01(\x08\x12\x11\n\treencoded\x18\x11 \x01(\x08\x12\x12\n\nsize_bytes\x18\x12 \x01(\x04\x12\x0c\n\x04\x63rop\x18\x13 \x01(\t\"2\n\x0eGetClipRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"/\n\x0fGetClipResponse\x12\x1c\n\x04\x63lip\x18\x01 \x01(\x0b\x32\x0e.ontal.v1.Clip\"n\n\x10ListClipsRequest\x12\x0f\n\x07streams\x18\x01 \x03(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x11\n\tmin_score\x18\x03 \x01(\x01\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"K\n\x11ListClipsResponse\x12\x1d\n\x05\x63lips\x18\x01 \x03(\x0b\x32\x0e.ontal.v1.Clip\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"_\n\x0fReadClipRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12 \n\x04\x66ile\x18\x02 \x01(\x0e\x32\x12.ontal.v1.ClipFile\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0e\n\x06length\x18\x04 \x01(\x04\"4\n\x10ReadClipResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04*m\n\x08\x43lipFile\x12\x19\n\x15\x43LIP_FILE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43LIP_FILE_ORIGINAL\x10\x01\x12\x15\n\x11\x43LIP_FILE_BROWSER\x10\x02\x12\x17\n\x13\x43LIP_FILE_THUMBNAIL\x10\x03\x32\xd8\x01\n\x0b\x43lipService\x12>\n\x07GetClip\x12\x18.ontal.v1.GetClipRequest\x1a\x19.ontal.v1.GetClipResponse\x12\x44\n\tListClips\x12\x1a.ontal.v1.ListClipsRequest\x1a\x1b.ontal.v1.ListClipsResponse\x12\x43\n\x08ReadClip\x12\x19.ontal.v1.ReadClipRequest\x1a\x1a.ontal.v1.ReadClipResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ontal_client.v1.clips_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CLIPFILE']._serialized_start=946
-  _globals['_CLIPFILE']._serialized_end=1055
+  _globals['_CLIPFILE']._serialized_start=960
+  _globals['_CLIPFILE']._serialized_end=1069
   _globals['_CLIP']._serialized_start=75
-  _globals['_CLIP']._serialized_end=503
-  _globals['_GETCLIPREQUEST']._serialized_start=505
-  _globals['_GETCLIPREQUEST']._serialized_end=555
-  _globals['_GETCLIPRESPONSE']._serialized_start=557
-  _globals['_GETCLIPRESPONSE']._serialized_end=604
-  _globals['_LISTCLIPSREQUEST']._serialized_start=606
-  _globals['_LISTCLIPSREQUEST']._serialized_end=716
-  _globals['_LISTCLIPSRESPONSE']._serialized_start=718
-  _globals['_LISTCLIPSRESPONSE']._serialized_end=793
-  _globals['_READCLIPREQUEST']._serialized_start=795
-  _globals['_READCLIPREQUEST']._serialized_end=890
-  _globals['_READCLIPRESPONSE']._serialized_start=892
-  _globals['_READCLIPRESPONSE']._serialized_end=944
-  _globals['_CLIPSERVICE']._serialized_start=1058
-  _globals['_CLIPSERVICE']._serialized_end=1274
+  _globals['_CLIP']._serialized_end=517
+  _globals['_GETCLIPREQUEST']._serialized_start=519
+  _globals['_GETCLIPREQUEST']._serialized_end=569
+  _globals['_GETCLIPRESPONSE']._serialized_start=571
+  _globals['_GETCLIPRESPONSE']._serialized_end=618
+  _globals['_LISTCLIPSREQUEST']._serialized_start=620
+  _globals['_LISTCLIPSREQUEST']._serialized_end=730
+  _globals['_LISTCLIPSRESPONSE']._serialized_start=732
+  _globals['_LISTCLIPSRESPONSE']._serialized_end=807
+  _globals['_READCLIPREQUEST']._serialized_start=809
+  _globals['_READCLIPREQUEST']._serialized_end=904
+  _globals['_READCLIPRESPONSE']._serialized_start=906
+  _globals['_READCLIPRESPONSE']._serialized_end=958
+  _globals['_CLIPSERVICE']._serialized_start=1072
+  _globals['_CLIPSERVICE']._serialized_end=1288
 # @@protoc_insertion_point(module_scope)

@@ -72,6 +72,7 @@ class Clip(_message.Message):
     PLAYS_IN_BROWSERS_FIELD_NUMBER: _builtins.int
     REENCODED_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The id of its COMPLETED event."""
     stream: _builtins.str
@@ -104,6 +105,8 @@ class Clip(_message.Message):
     """MP4 cannot hold the source's codec, so the video was encoded again."""
     size_bytes: _builtins.int
     """The size of the original."""
+    crop: _builtins.str
+    """The stream's own crop, as in StreamConfig. The clip shows the whole picture."""
     @_builtins.property
     def action_start_time(self) -> _timestamp_pb2.Timestamp:
         """The action's start by the server's clock."""
@@ -133,10 +136,11 @@ class Clip(_message.Message):
         plays_in_browsers: _builtins.bool = ...,
         reencoded: _builtins.bool = ...,
         size_bytes: _builtins.int = ...,
+        crop: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action_start_time", b"action_start_time", "create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_end_seconds", b"action_end_seconds", "action_start_seconds", b"action_start_seconds", "action_start_time", b"action_start_time", "codec", b"codec", "create_time", b"create_time", "end_seconds", b"end_seconds", "ended_early", b"ended_early", "has_audio", b"has_audio", "id", b"id", "label", b"label", "outlasted_ring", b"outlasted_ring", "plays_in_browsers", b"plays_in_browsers", "reencoded", b"reencoded", "run", b"run", "score", b"score", "size_bytes", b"size_bytes", "start_seconds", b"start_seconds", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_end_seconds", b"action_end_seconds", "action_start_seconds", b"action_start_seconds", "action_start_time", b"action_start_time", "codec", b"codec", "create_time", b"create_time", "crop", b"crop", "end_seconds", b"end_seconds", "ended_early", b"ended_early", "has_audio", b"has_audio", "id", b"id", "label", b"label", "outlasted_ring", b"outlasted_ring", "plays_in_browsers", b"plays_in_browsers", "reencoded", b"reencoded", "run", b"run", "score", b"score", "size_bytes", b"size_bytes", "start_seconds", b"start_seconds", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -551,6 +551,7 @@ class Packet(_message.Message):
     CORRUPT_FIELD_NUMBER: _builtins.int
     NEW_EXTRADATA_FIELD_NUMBER: _builtins.int
     AUDIO_FIELD_NUMBER: _builtins.int
+    STATED_SECONDS_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """The codec's bytes."""
     pts: _builtins.int
@@ -567,6 +568,10 @@ class Packet(_message.Message):
     """The demuxer knows that this packet is damaged."""
     new_extradata: _builtins.bytes
     """Replaces the codec configuration from this packet on, as FLV and MP4 may."""
+    stated_seconds: _builtins.float
+    """On an empty last packet of a file that is cut short: the length that the file states. The
+    rest becomes a gap.
+    """
     @_builtins.property
     def audio(self) -> _containers.RepeatedCompositeFieldContainer[Global___AudioPacket]:
         """The sound that came since the previous packet. Only clips use it."""
@@ -583,10 +588,11 @@ class Packet(_message.Message):
         corrupt: _builtins.bool = ...,
         new_extradata: _builtins.bytes = ...,
         audio: _abc.Iterable[Global___AudioPacket] | None = ...,
+        stated_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "dts", b"dts", "pts", b"pts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "audio", b"audio", "corrupt", b"corrupt", "data", b"data", "discard", b"discard", "dts", b"dts", "duration", b"duration", "keyframe", b"keyframe", "new_extradata", b"new_extradata", "pts", b"pts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dts", b"_dts", "_pts", b"_pts", "audio", b"audio", "corrupt", b"corrupt", "data", b"data", "discard", b"discard", "dts", b"dts", "duration", b"duration", "keyframe", b"keyframe", "new_extradata", b"new_extradata", "pts", b"pts", "stated_seconds", b"stated_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dts: _TypeAlias = _typing.Literal["dts"]  # noqa: Y015
     _WhichOneofArgType__dts: _TypeAlias = _typing.Literal["_dts", b"_dts"]  # noqa: Y015
@@ -932,6 +938,7 @@ class Snippet(_message.Message):
     QUEUE_FIELD_NUMBER: _builtins.int
     BACKBONE_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's id."""
     start_seconds: _builtins.float
@@ -958,6 +965,10 @@ class Snippet(_message.Message):
     def head(self) -> _duration_pb2.Duration:
         """The batch's time in the detector."""
 
+    @_builtins.property
+    def store(self) -> _duration_pb2.Duration:
+        """The wait for the store, which must have the snippet's events first."""
+
     def __init__(
         self,
         *,
@@ -969,10 +980,11 @@ class Snippet(_message.Message):
         queue: _duration_pb2.Duration | None = ...,
         backbone: _duration_pb2.Duration | None = ...,
         head: _duration_pb2.Duration | None = ...,
+        store: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "decode", b"decode", "head", b"head", "queue", b"queue"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "decode", b"decode", "head", b"head", "queue", b"queue", "store", b"store"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "decode", b"decode", "end_seconds", b"end_seconds", "head", b"head", "queue", b"queue", "scores", b"scores", "start_seconds", b"start_seconds", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "decode", b"decode", "end_seconds", b"end_seconds", "head", b"head", "queue", b"queue", "scores", b"scores", "start_seconds", b"start_seconds", "store", b"store", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
