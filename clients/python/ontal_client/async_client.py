@@ -3,54 +3,36 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import grpc
 
+from ontal_client.base import BaseClient, listing, watching
 from ontal_client.clips import AsyncClips
 from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
-    CHANNEL_OPTIONS,
     PAGE_SIZE,
-    RECONNECT_SECONDS,
     SUBSCRIBED,
     OntalError,
-    Tls,
-    token_metadata,
     translate,
+    translated,
 )
-from ontal_client.filters import event_filter
 from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
 
 Response = TypeVar("Response")
 Inputs = Iterable[pb.PushRequest] | AsyncIterable[pb.PushRequest]
 
 
-class AsyncClient:
+class AsyncClient(BaseClient):
     """A connection to one server. Failures raise OntalError."""
 
-    def __init__(
-        self,
-        address: str = "127.0.0.1:50051",
-        *,
-        token: str | None = None,
-        tls: Tls | None = None,
-        reconnect_seconds: float = RECONNECT_SECONDS,
-    ) -> None:
-        """A push or subscription whose call breaks keeps trying for `reconnect_seconds`."""
-        self.address = address
-        self._reconnect_seconds = reconnect_seconds
-        self._metadata = token_metadata(token)
-        self._channel = (
-            grpc.aio.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)
-            if tls
-            else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
-        )
-        self._stub = OntalServiceStub(self._channel)
-        self.clips = AsyncClips(self._channel, self._metadata)
+    _grpc = grpc.aio
+
+    @cached_property
+    def clips(self) -> AsyncClips:
+        return AsyncClips(self._channel, self._metadata)
 
     def push(
         self,
@@ -63,7 +45,7 @@ class AsyncClient:
     ) -> "AsyncPush":
         """Iterate over the result with `async for`. Blocking `inputs` are read in a thread."""
         opening = pb.PushOpen(config=config, live=live, snippets=snippets, resume=resume)
-        start = partial(self._stub.Push, metadata=self._metadata)
+        start = self._with_token(self._stub.Push)
         return AsyncPush(start, opening, inputs, self._reconnect_seconds)
 
     async def watch(
@@ -79,11 +61,8 @@ class AsyncClient:
 
         The conditions are those of `event_filter`.
         """
-        filter = event_filter(streams, **conditions)
-        request = pb.WatchRequest(
-            filter=filter, cursor=cursor, from_start=from_start, snippets=snippets
-        )
-        start = partial(self._stub.Watch, metadata=self._metadata)
+        request = watching(streams, cursor, from_start, snippets, **conditions)
+        start = self._with_token(self._stub.Watch)
         subscription = AsyncSubscription(start, request, self._reconnect_seconds)
         await subscription._subscribe()
         return subscription
@@ -97,8 +76,7 @@ class AsyncClient:
         **conditions: Any,
     ) -> pb.ListEventsResponse:
         """One page of the log. The next begins at its `cursor`, while it `has_more`."""
-        filter = event_filter(streams, **conditions)
-        request = pb.ListEventsRequest(filter=filter, cursor=cursor, page_size=page_size)
+        request = listing(streams, cursor, page_size, **conditions)
         return await self._call(self._stub.ListEvents, request)
 
     async def events(
@@ -143,10 +121,8 @@ class AsyncClient:
         await self.close()
 
     async def _call(self, method: Callable[..., Awaitable[Response]], request: object) -> Response:
-        try:
+        with translated():
             return await method(request, metadata=self._metadata, timeout=CALL_TIMEOUT_SECONDS)
-        except grpc.RpcError as error:
-            raise translate(error) from None
 
 
 class AsyncPush(PushState):
@@ -234,12 +210,6 @@ async def _read(inputs: Inputs) -> AsyncIterator[pb.PushRequest]:
 
 class AsyncSubscription(WatchState):
     """Yields events as they happen, until `cancel` is called."""
-
-    def __init__(
-        self, start: Callable[..., Any], request: pb.WatchRequest, reconnect_seconds: float
-    ) -> None:
-        super().__init__(request, reconnect_seconds)
-        self._start = start
 
     async def __aiter__(self) -> AsyncIterator[pb.Event | pb.Snippet]:
         is_broken = False

@@ -3,53 +3,35 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import grpc
 
+from ontal_client.base import BaseClient, listing, watching
 from ontal_client.clips import Clips
 from ontal_client.connection import (
     CALL_TIMEOUT_SECONDS,
-    CHANNEL_OPTIONS,
     PAGE_SIZE,
-    RECONNECT_SECONDS,
     SUBSCRIBED,
     OntalError,
-    Tls,
-    token_metadata,
     translate,
+    translated,
 )
-from ontal_client.filters import event_filter
 from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
 
 Response = TypeVar("Response")
 
 
-class Client:
+class Client(BaseClient):
     """A connection to one server, safe to share between threads. Failures raise OntalError."""
 
-    def __init__(
-        self,
-        address: str = "127.0.0.1:50051",
-        *,
-        token: str | None = None,
-        tls: Tls | None = None,
-        reconnect_seconds: float = RECONNECT_SECONDS,
-    ) -> None:
-        """A push or subscription whose call breaks keeps trying for `reconnect_seconds`."""
-        self.address = address
-        self._reconnect_seconds = reconnect_seconds
-        self._metadata = token_metadata(token)
-        self._channel = (
-            grpc.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)
-            if tls
-            else grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        )
-        self._stub = OntalServiceStub(self._channel)
-        self.clips = Clips(self._channel, self._metadata)
+    _grpc = grpc
+
+    @cached_property
+    def clips(self) -> Clips:
+        return Clips(self._channel, self._metadata)
 
     def push(
         self,
@@ -62,7 +44,7 @@ class Client:
     ) -> "Push":
         """Iterate over the result to send `inputs` and receive events while they are sent."""
         opening = pb.PushOpen(config=config, live=live, snippets=snippets, resume=resume)
-        start = partial(self._stub.Push, metadata=self._metadata)
+        start = self._with_token(self._stub.Push)
         return Push(start, opening, inputs, self._reconnect_seconds)
 
     def watch(
@@ -78,11 +60,8 @@ class Client:
 
         The conditions are those of `event_filter`.
         """
-        filter = event_filter(streams, **conditions)
-        request = pb.WatchRequest(
-            filter=filter, cursor=cursor, from_start=from_start, snippets=snippets
-        )
-        start = partial(self._stub.Watch, metadata=self._metadata)
+        request = watching(streams, cursor, from_start, snippets, **conditions)
+        start = self._with_token(self._stub.Watch)
         subscription = Subscription(start, request, self._reconnect_seconds)
         subscription._subscribe()
         return subscription
@@ -96,8 +75,7 @@ class Client:
         **conditions: Any,
     ) -> pb.ListEventsResponse:
         """One page of the log. The next begins at its `cursor`, while it `has_more`."""
-        filter = event_filter(streams, **conditions)
-        request = pb.ListEventsRequest(filter=filter, cursor=cursor, page_size=page_size)
+        request = listing(streams, cursor, page_size, **conditions)
         return self._call(self._stub.ListEvents, request)
 
     def events(
@@ -138,10 +116,8 @@ class Client:
         self.close()
 
     def _call(self, method: Callable[..., Response], request: object) -> Response:
-        try:
+        with translated():
             return method(request, metadata=self._metadata, timeout=CALL_TIMEOUT_SECONDS)
-        except grpc.RpcError as error:
-            raise translate(error) from None
 
 
 class Push(PushState):
@@ -222,12 +198,6 @@ class Push(PushState):
 
 class Subscription(WatchState):
     """Yields events as they happen, until `cancel` is called from any thread."""
-
-    def __init__(
-        self, start: Callable[..., Any], request: pb.WatchRequest, reconnect_seconds: float
-    ) -> None:
-        super().__init__(request, reconnect_seconds)
-        self._start = start
 
     def __iter__(self) -> Iterator[pb.Event | pb.Snippet]:
         is_broken = False

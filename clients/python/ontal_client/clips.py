@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 
 import grpc
 
-from ontal_client.connection import CALL_TIMEOUT_SECONDS, translate
+from ontal_client.connection import CALL_TIMEOUT_SECONDS, translated
 from ontal_client.v1 import clips_pb2 as pb
 from ontal_client.v1.clips_pb2_grpc import ClipServiceStub
 
@@ -25,7 +25,7 @@ class Clips:
         """An event comes before its clip, whose post-roll may still have to happen."""
         request = pb.GetClipRequest(id=id, wait_seconds=wait_seconds)
         timeout = CALL_TIMEOUT_SECONDS + wait_seconds
-        with _translated():
+        with translated():
             return self._stub.GetClip(request, metadata=self._metadata, timeout=timeout).clip
 
     def list(
@@ -34,7 +34,7 @@ class Clips:
         """Newest first. Pages are fetched as they are needed."""
         request = _listing(streams, classes, min_score)
         while True:
-            with _translated():
+            with translated():
                 page = self._stub.ListClips(
                     request, metadata=self._metadata, timeout=CALL_TIMEOUT_SECONDS
                 )
@@ -49,7 +49,7 @@ class Clips:
         """The file in pieces; a `length` of 0 reads to its end."""
         call = self._stub.ReadClip(_reading(id, file, offset, length), metadata=self._metadata)
         try:
-            with _translated():
+            with translated():
                 yield from (response.data for response in call)
         finally:
             call.cancel()
@@ -68,7 +68,7 @@ class AsyncClips:
     async def get(self, id: str, *, wait_seconds: float = 0) -> pb.Clip:
         request = pb.GetClipRequest(id=id, wait_seconds=wait_seconds)
         timeout = CALL_TIMEOUT_SECONDS + wait_seconds
-        with _translated():
+        with translated():
             response = await self._stub.GetClip(request, metadata=self._metadata, timeout=timeout)
         return response.clip
 
@@ -77,7 +77,7 @@ class AsyncClips:
     ) -> AsyncIterator[pb.Clip]:
         request = _listing(streams, classes, min_score)
         while True:
-            with _translated():
+            with translated():
                 page = await self._stub.ListClips(
                     request, metadata=self._metadata, timeout=CALL_TIMEOUT_SECONDS
                 )
@@ -92,7 +92,7 @@ class AsyncClips:
     ) -> AsyncIterator[bytes]:
         call = self._stub.ReadClip(_reading(id, file, offset, length), metadata=self._metadata)
         try:
-            with _translated():
+            with translated():
                 async for response in call:
                     yield response.data
         finally:
@@ -117,14 +117,6 @@ def _listing(
 def _reading(id: str, file: File, offset: int, length: int) -> pb.ReadClipRequest:
     kind = pb.ClipFile.Value(f"CLIP_FILE_{file.upper()}")
     return pb.ReadClipRequest(id=id, file=kind, offset=offset, length=length)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except grpc.RpcError as error:
-        raise translate(error) from None
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """What the sync and asyncio clients share: credentials and errors."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,3 +58,11 @@ def translate(error: grpc.RpcError | OntalError) -> OntalError:
     if isinstance(error, OntalError):
         return error
     return OntalError(error.code(), error.details() or error.code().name)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise translate(error) from None

@@ -1,28 +1,46 @@
 """Messages as plain dictionaries, ready for JSON."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
+
+_Convert = Callable[[Any], Any]
 
 
 def to_dict(message: Message) -> dict[str, Any]:
     """Every field is present. Kinds and states are words, and durations are NAME_seconds."""
     result: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        name, value = field.name, getattr(message, field.name)
-        absent = field.has_presence and not message.HasField(name)
-        if isinstance(value, Duration):
-            name, value = f"{name}_seconds", value.ToNanoseconds() / 1e9
-        elif isinstance(value, Timestamp):
-            value = value.ToJsonString()
-        elif isinstance(value, Message):
-            value = to_dict(value)
-        elif field.is_repeated:
-            value = dict(sorted(value.items())) if field.message_type else list(value)
-        elif field.enum_type:
-            known = field.enum_type.values_by_number.get(value)
-            value = known.name.rpartition("_")[2].lower() if known else value
-        result[name] = None if absent else value
+    for key, name, may_be_absent, convert in _fields(message.DESCRIPTOR):
+        if may_be_absent and not message.HasField(name):
+            result[key] = None
+        else:
+            result[key] = convert(getattr(message, name)) if convert else getattr(message, name)
     return result
+
+
+@cache
+def _fields(descriptor: Any) -> list[tuple[str, str, bool, _Convert | None]]:
+    """Worked out once for each type, since an export converts a million events."""
+    return [
+        (f"{f.name}_seconds" if _is(f, "Duration") else f.name, f.name, f.has_presence, _convert(f))
+        for f in descriptor.fields
+    ]
+
+
+def _convert(field: Any) -> _Convert | None:
+    if field.is_repeated:
+        return (lambda mapping: dict(sorted(mapping.items()))) if field.message_type else list
+    if _is(field, "Duration"):
+        return lambda duration: duration.ToNanoseconds() / 1e9
+    if _is(field, "Timestamp"):
+        return lambda timestamp: timestamp.ToJsonString()
+    if field.enum_type:
+        words = {v.number: v.name.rpartition("_")[2].lower() for v in field.enum_type.values}
+        return lambda number: words.get(number, number)
+    return to_dict if field.message_type else None
+
+
+def _is(field: Any, type_name: str) -> bool:
+    return bool(field.message_type and field.message_type.name == type_name)

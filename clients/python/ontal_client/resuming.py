@@ -4,6 +4,8 @@ import random
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import grpc
 
@@ -112,8 +114,10 @@ class PushState:
 
 
 class WatchState:
-    def __init__(self, request: pb.WatchRequest, reconnect_seconds: float) -> None:
-        self._request = request
+    def __init__(
+        self, start: Callable[..., Any], request: pb.WatchRequest, reconnect_seconds: float
+    ) -> None:
+        self._start, self._request = start, request
         # Snippets are not stored, so there is no place to go on from.
         self._patience = Patience(0 if request.snippets else reconnect_seconds)
         self._cancelled = False
