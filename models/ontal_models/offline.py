@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from ontal_models.aapl.network import TeacherNetwork
-from ontal_models.aapl.teacher import score_recording
+from ontal_models.aapl.teacher import instances_of, score_recording
 from ontal_models.oat.detections import Detection, StreamOptions
 from ontal_models.oat.instances import Candidate, whole_video_nms
 from ontal_models.oat.replay import gated_rows, observe_recording
@@ -22,7 +22,7 @@ def detect_offline(
     if manifest.teacher:
         teachers = cast(list[TeacherNetwork], list(model.teachers))
         scores = score_recording(teachers, model.standardise, features).mean(0)
-        instances = manifest.teacher.instances(scores)
+        instances = instances_of(manifest.teacher, scores)
     else:
         instances = best_proposals(model, features)
     stride = manifest.recipe.stride_seconds

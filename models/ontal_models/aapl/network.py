@@ -2,24 +2,11 @@
 
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ontal_models.aapl.facts import TeacherShape
 from ontal_models.oat.network import CausalConvolution
-
-
-class TeacherShape(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    width: int = Field(default=64, ge=2, le=8192, multiple_of=2)
-    # The paper's embedder sees three snippets. Each dilation widens that on both sides.
-    dilations: tuple[PositiveInt, ...] = Field(default=(), max_length=8)
-
-    @property
-    def reach(self) -> int:
-        """How many snippets on each side a score depends on."""
-        return 1 + sum(self.dilations)
 
 
 class Scores(NamedTuple):

@@ -4,34 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field
 
+from ontal_models.aapl.facts import TeacherFacts
 from ontal_models.aapl.instances import generate_instances
-from ontal_models.aapl.network import TeacherNetwork, TeacherShape
-from ontal_models.calibration import Calibration
+from ontal_models.aapl.network import TeacherNetwork
 from ontal_models.oat.instances import Candidate
 from ontal_models.standardisation import Standardise
 
 SNIPPETS_AT_ONCE = 4096
 
 
-class TeacherFacts(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    network: TeacherShape
-    members: int = Field(ge=1, le=16)
-    # Where in their snippets the labelled points lay, on average: the time that a score describes.
-    phase: float = Field(default=0.5, ge=0, le=1)
-    min_video_score: float = Field(default=0.0, ge=0, le=1)
-    snippet_calibration: Calibration = Calibration()
-    instance_calibration: Calibration = Calibration()
-
-    def instances(self, probabilities: np.ndarray) -> list[Candidate]:
-        calibrated = self.snippet_calibration(probabilities)
-        return [
-            each._replace(score=float(self.instance_calibration(each.score)))
-            for each in generate_instances(calibrated, self.phase, self.min_video_score)
-        ]
+def instances_of(facts: TeacherFacts, probabilities: np.ndarray) -> list[Candidate]:
+    calibrated = facts.snippet_calibration(probabilities)
+    return [
+        each._replace(score=float(facts.instance_calibration(each.score)))
+        for each in generate_instances(calibrated, facts.phase, facts.min_video_score)
+    ]
 
 
 def with_context(features: np.ndarray, first: int, last: int, reach: int) -> np.ndarray:

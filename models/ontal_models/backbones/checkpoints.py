@@ -9,7 +9,7 @@ from typing import Any
 
 import huggingface_hub  # which loads its parts on first use, and a folder needs none
 
-from ontal_models.errors import InputError
+from ontal_models.errors import InputError, cause_of
 
 # Never pickled weights, and never code.
 WANTED_FILES = [
@@ -41,7 +41,7 @@ class Checkpoint:
             )
         except Exception as error:  # as in _download
             raise InputError(
-                f"The {filename} of {self.name} could not be downloaded ({_cause(error)})."
+                f"The {filename} of {self.name} could not be downloaded ({cause_of(error)})."
             ) from None
 
     @property
@@ -84,14 +84,11 @@ def _download(name: str, revision: str | None) -> Path:
         folder = _snapshot(name, revision, local_files_only=False)
     except Exception as error:  # the hub's errors and its HTTP client's share no base class
         raise InputError(
-            f"The backbone {name!r} is not a folder and could not be downloaded ({_cause(error)})."
+            f"The backbone {name!r} is not a folder and could not be downloaded "
+            f"({cause_of(error)})."
         ) from None
     _check_complete(name, folder)
     return folder
-
-
-def _cause(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")
 
 
 def _in_folder(folder: Path, revision: str | None) -> Checkpoint:

@@ -88,8 +88,8 @@ class FeatureCache:
                     entries.append((status.st_mtime, status.st_size, path))
                 elif path.name.startswith(DRAFT_PREFIX) and status.st_mtime < now - NEEDED_SECONDS:
                     shutil.rmtree(path, ignore_errors=True)  # of an extraction that was killed
-        excess = sum(size for _, size, _ in entries)
-        excess -= DISK_SHARE * shutil.disk_usage(self.folder).total
+        limit = DISK_SHARE * shutil.disk_usage(self.folder).total
+        excess = sum(size for _, size, _ in entries) - limit
         for needed_until, size, path in sorted(entries):
             # An entry that has only just appeared is about to be opened.
             if excess <= 0 or needed_until > now - PRUNE_EVERY_SECONDS:

@@ -66,23 +66,24 @@ def evaluate(
     """Score the predictions for the videos of `truth`; those for other videos do not count."""
     if not truth.segments:
         raise InputError("The truth holds no action segment to evaluate against.")
-    ranked = sorted(
-        (prediction for prediction in predictions if prediction.video_id in truth.videos),
-        key=lambda prediction: -prediction.score,
-    )
-    candidates = list(_candidates(truth, ranked))
+    candidates = list(_candidates(truth, predictions))
     matches = {tiou: list(_match(candidates, tiou)) for tiou in {*tious, MATCH_TIOU}}
 
     instances = Counter(segment.label for segment in truth.segments)
     table: dict[str, dict[float, float]] = {label: {} for label in sorted(instances)}
     for tiou in tious:
         scores, hits = defaultdict(list), defaultdict(list)
-        for match in matches[tiou]:
-            scores[match.prediction.label].append(match.prediction.score)
-            hits[match.prediction.label].append(match.truth is not None)
+        for each in matches[tiou]:
+            scores[each.prediction.label].append(each.prediction.score)
+            hits[each.prediction.label].append(each.truth is not None)
         for label, row in table.items():
             row[tiou] = 100 * average_precision(scores[label], hits[label], instances[label])
     return Evaluation(table, matches[MATCH_TIOU])
+
+
+def match(truth: Labels, predictions: Iterable[Prediction]) -> list[Match]:
+    """The `matches` of an evaluation, without its figures."""
+    return list(_match(list(_candidates(truth, predictions)), MATCH_TIOU))
 
 
 def average_precision(
@@ -111,9 +112,10 @@ class _Candidate:
     in_ignored_span: bool
 
 
-def _candidates(truth: Labels, ranked: list[Prediction]) -> Iterator[_Candidate]:
+def _candidates(truth: Labels, predictions: Iterable[Prediction]) -> Iterator[_Candidate]:
     instances, ignored = index_by_video(truth.segments), index_by_video(truth.ignored)
-    for prediction in ranked:
+    known = (prediction for prediction in predictions if prediction.video_id in truth.videos)
+    for prediction in sorted(known, key=lambda prediction: -prediction.score):
         overlaps = _overlaps(prediction, instances[prediction.video_id])
         yield _Candidate(
             prediction,

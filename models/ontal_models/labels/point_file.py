@@ -3,12 +3,14 @@
 import csv
 import io
 import os
-import shutil
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
 from ontal_models.labels.checks import check_consistency, respell_videos
 from ontal_models.labels.documents import read_text
@@ -37,6 +39,7 @@ class PointFile:
     def __init__(self, path: Path, video_ids: Iterable[str]) -> None:
         self.path = path
         self.answers: dict[Frame, set[str]] = {}
+        self.counts: Counter[str] = Counter()  # of frames, by label
         self._video_ids = list(video_ids)
         self._spellings: dict[str, str] = {}
         self._rows: list[_Row] = []
@@ -60,6 +63,7 @@ class PointFile:
             self._append(_as_text(rows))
             self._rows += rows
             self.answers[frame] = set(labels)
+            self.counts.update(self.answers[frame])
 
     def rename(self, old: str, new: str) -> None:
         def renamed(row: _Row) -> _Row:
@@ -96,6 +100,7 @@ class PointFile:
         for row in rows:
             if row.frame:
                 self.answers.setdefault(row.frame, set()).add(row.label)
+        self.counts = Counter(chain.from_iterable(self.answers.values()))
 
     def _rewrite(self, rows: list[_Row]) -> None:
         replace_file(self.path, _as_text(rows))
@@ -120,21 +125,6 @@ class PointFile:
             status = self.path.stat()
             return status.st_ino, status.st_size, status.st_mtime_ns
         return ()
-
-
-def replace_file(path: Path, text: str) -> None:
-    """A crash leaves the old file or the new one."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _as_text(rows: Iterable[_Row]) -> str:

@@ -4,9 +4,9 @@ import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ontal_models.aapl.teacher import TeacherFacts
+from ontal_models.aapl.facts import TeacherFacts
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding
@@ -25,6 +25,11 @@ def check_name(name: str) -> str:
             "starting with a letter or digit."
         )
     return name
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))} {problem['msg']}"
 
 
 class Validation(BaseModel):

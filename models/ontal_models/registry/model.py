@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from copy import deepcopy
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from torch import nn
 
 from ontal_models.aapl.network import TeacherNetwork
 from ontal_models.devices import Compute
+from ontal_models.durable_files import write_durably
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Head
 from ontal_models.oat.network import OatNetwork
-from ontal_models.registry.manifest import FORMAT_VERSION, Manifest
+from ontal_models.registry.manifest import FORMAT_VERSION, Manifest, first_problem
 from ontal_models.standardisation import Standardise
 
 MANIFEST_FILE = "manifest.json"
@@ -57,13 +57,6 @@ def write_model(model: Model, manifest: Manifest, folder: Path) -> Manifest:
     return manifest
 
 
-def write_durably(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def read_manifest(folder: Path, what: str) -> Manifest:
     """`what` names the model in messages, which may reach clients and so hold no path."""
     try:
@@ -74,9 +67,7 @@ def read_manifest(folder: Path, what: str) -> Manifest:
     except OSError as error:
         raise InputError(f"Cannot read the manifest of {what}: {error.strerror}.") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise InputError(f"The manifest of {what} is wrong: {place} {problem['msg']}.") from None
+        raise InputError(f"The manifest of {what} is wrong: {first_problem(error)}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"The manifest of {what} is damaged.") from None
 

@@ -15,7 +15,7 @@ from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding, ModeSettings
 from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE, PAPER_THRESHOLD
 from ontal_models.oat.shape import NetworkShape
-from ontal_models.registry.manifest import Manifest, check_name
+from ontal_models.registry.manifest import Manifest, check_name, first_problem
 from ontal_models.registry.model import Model
 
 RENAMED = {
@@ -77,11 +77,7 @@ def import_checkpoint(
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise InputError(
-            f"The checkpoint's opts.json is wrong: {place} {problem['msg']}."
-        ) from None
+        raise InputError(f"The checkpoint's opts.json is wrong: {first_problem(error)}.") from None
     except (KeyError, RuntimeError, TypeError):
         raise InputError(f"{path} is not the OAT network that its opts.json describes.") from None
     return model

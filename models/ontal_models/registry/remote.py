@@ -57,5 +57,5 @@ class RemoteRegistry(Registry):
     def _lock(self, name: str) -> AbstractContextManager[object]:
         return nullcontext()  # of two promotions at one moment, the later stands
 
-    def _replace_aliases(self, name: str, content: bytes) -> None:
-        (self.folder / name / ALIASES_FILE).write_bytes(content)
+    def _replace_aliases(self, name: str, text: str) -> None:
+        (self.folder / name / ALIASES_FILE).write_text(text)

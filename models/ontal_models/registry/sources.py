@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ontal_models.errors import InputError
+from ontal_models.errors import InputError, cause_of
 from ontal_models.registry.model import (
     BACKBONE_FOLDER,
     MANIFEST_FILE,
@@ -43,6 +43,5 @@ def download_model(reference: str) -> Path:
             allow_patterns=[MANIFEST_FILE, WEIGHTS_FILE, f"{BACKBONE_FOLDER}/*"],
         )
     except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0].rstrip(".")
-        raise InputError(f"Cannot download {reference}: {reason}.") from None
+        raise InputError(f"Cannot download {reference}: {cause_of(error)}.") from None
     return Path(folder)

@@ -16,9 +16,10 @@ from typing import Annotated, Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
+from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
 from ontal_models.registry.manifest import NAME_PATTERN, Manifest
-from ontal_models.registry.model import Model, read_manifest, read_model, write_durably, write_model
+from ontal_models.registry.model import Model, read_manifest, read_model, write_model
 
 ALIASES_FILE = "aliases.json"
 PRODUCTION = "production"
@@ -144,9 +145,7 @@ class Registry:
             raise InputError(f"The aliases.json of the model {name} cannot be read.") from None
 
     def _write_aliases(self, name: str, aliases: _Aliases) -> None:
-        self._replace_aliases(name, aliases.model_dump_json(indent=2).encode() + b"\n")
+        self._replace_aliases(name, aliases.model_dump_json(indent=2) + "\n")
 
-    def _replace_aliases(self, name: str, content: bytes) -> None:
-        draft = self.folder / name / f".{ALIASES_FILE}"
-        write_durably(draft, content)
-        draft.replace(self.folder / name / ALIASES_FILE)
+    def _replace_aliases(self, name: str, text: str) -> None:
+        replace_file(self.folder / name / ALIASES_FILE, text)

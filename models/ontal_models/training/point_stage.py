@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from ontal_models.aapl.facts import TeacherFacts
 from ontal_models.aapl.network import TeacherNetwork
-from ontal_models.aapl.teacher import TeacherFacts, score_recording
+from ontal_models.aapl.teacher import instances_of, score_recording
 from ontal_models.calibration import Calibration
 from ontal_models.devices import Compute
 from ontal_models.standardisation import Standardise
@@ -67,7 +68,7 @@ def teach(
                     example, calibration(scores.mean(0)), facts.phase, teaching.trust
                 )
             )
-            instances = facts.instances(scores[index])
+            instances = instances_of(facts, scores[index])
             instance_scores += [each.score for each in instances]
             instances_right += are_right(instances, labelled[index][-1].segments)
     fitted = Calibration.fit(instance_scores, instances_right)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ontal_models.aapl.network import TeacherShape
+from ontal_models.aapl.facts import TeacherShape
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding
 from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE

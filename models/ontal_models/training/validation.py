@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ontal_models.calibration import Calibration
-from ontal_models.evaluation.metrics import MATCH_TIOU
+from ontal_models.evaluation.metrics import match
 from ontal_models.evaluation.predictions import Prediction
+from ontal_models.labels.records import Labels, Segment
 from ontal_models.oat.detections import Detection
 from ontal_models.oat.head import MODES, Decoding, Head
 from ontal_models.oat.instances import Candidate
@@ -17,18 +18,11 @@ from ontal_models.training.held_out import HeldOut
 
 
 def are_right(instances: Sequence[Candidate], segments: np.ndarray) -> list[bool]:
-    """Whether each is the best-scoring instance to overlap some segment of its class by half."""
-    right = [False] * len(instances)
-    starts, ends, labels = segments.T
-    free = np.ones(len(segments), bool)
-    for index in sorted(range(len(instances)), key=lambda i: -instances[i].score):
-        each = instances[index]
-        shared = ends.clip(max=each.end) - starts.clip(each.start)
-        spanned = ends.clip(each.end) - starts.clip(max=each.start)
-        found = np.flatnonzero(free & (labels == each.label) & (shared >= MATCH_TIOU * spanned))
-        free[found[:1]] = False
-        right[index] = len(found) > 0
-    return right
+    """Whether `ontal eval` would count each as found."""
+    truth = [Segment("", start, end, str(int(label))) for start, end, label in segments.tolist()]
+    found = [Prediction("", e.start, e.end, str(e.label), e.score) for e in instances]
+    right = {id(each.prediction) for each in match(Labels.collect(truth), found) if each.truth}
+    return [id(each) in right for each in found]
 
 
 def replay(

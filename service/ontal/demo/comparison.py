@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ontal.demo.scene import Scene
 from ontal_client import to_dict
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_models.evaluation.metrics import evaluate
+from ontal_models.evaluation.metrics import match
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.labels.records import Labels, Segment
 
@@ -35,7 +35,7 @@ def lines(events: Iterable[pb.Event], scene: Scene | None) -> Iterator[str]:
 
 def _true_action(scene: Scene, label: str, start: float, end: float) -> Segment | None:
     prediction = Prediction(scene.name, start, end, label, 1)
-    return evaluate(Labels.collect(scene.actions), [prediction]).matches[0].truth
+    return match(Labels.collect(scene.actions), [prediction])[0].truth
 
 
 def _true_span(action: Segment) -> str:

@@ -1,7 +1,6 @@
 """The answers on disk: points in the label file, and beside it what that file cannot hold."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +10,10 @@ from filelock import FileLock
 from pydantic import BaseModel, TypeAdapter
 
 from ontal.labelling.plan import Sampling
+from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
 from ontal_models.labels.documents import parse_json, read_text, validated
-from ontal_models.labels.point_file import Frame, PointFile, replace_file
+from ontal_models.labels.point_file import Frame, PointFile
 from ontal_models.labels.records import AMBIGUOUS, BACKGROUND
 from ontal_models.labels.values import Name, parse_name, spelling_key
 
@@ -63,9 +63,6 @@ class Answers:
             cause = error.strerror or "another process holds its lock"
             raise NotSaved(f"Cannot write {self.points.path}: {cause}.") from None
 
-    def counts(self) -> Counter[str]:
-        return Counter(label for labels in self.points.answers.values() for label in labels)
-
     def of(self, frame: Frame) -> Answer:
         if frame in self.points.answers:
             return sorted(self.points.answers[frame])
@@ -102,7 +99,7 @@ class Answers:
 
     def remove_class(self, name: str) -> None:
         self._check_known(name)
-        if count := self.counts()[name]:
+        if count := self.points.counts[name]:
             raise InputError(f"{name!r} is on {count:,} of the frames, so it stays.")
         self.notes.classes.remove(name)
 
@@ -117,7 +114,7 @@ class Answers:
         except InputError as error:
             raise NotSaved(str(error)) from None
         # The label file has the last word, also on how a class is spelt.
-        names = [*self.notes.classes, *sorted(self.counts().keys() - {BACKGROUND})]
+        names = [*self.notes.classes, *sorted(self.points.counts.keys() - {BACKGROUND})]
         self.notes.classes = list({spelling_key(name): name for name in names}.values())
 
     def _check_known(self, name: str) -> None:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from ontal.labelling.frames import decode
 from ontal.labelling.seeking import Keyframe, SeekableVideo
+from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
-from ontal_models.labels.point_file import replace_file
 from ontal_models.video.clock import StreamClock
 from ontal_models.video.packets import Packet, timestamp
 from ontal_models.video.truncation import FORMATS_WITH_LENGTH

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from aiohttp import MultipartWriter, web
 from aiohttp.typedefs import Handler
@@ -21,19 +21,18 @@ from ontal.labelling.loops import REACH_SECONDS, Loop
 from ontal.labelling.session import Session
 from ontal.labelling.training import Trainer
 from ontal.pages.assets import add_page
+from ontal.pages.bodies import read_body
+from ontal.pages.guard import add_same_site_headers, guard
 from ontal.pages.origins import same_origin_only
 from ontal.rpc.access import Access
 from ontal.settings import ServerSettings
-from ontal.web.guard import add_same_site_headers, guard
 from ontal_models.errors import InputError
-from ontal_models.labels.documents import parse_json, validated
+from ontal_models.labels.documents import validated
 from ontal_models.labels.point_file import Frame
 from ontal_models.labels.values import Name
 
 HOST = "127.0.0.1"
 USUAL_PORT = 8750
-
-Body = TypeVar("Body", bound=BaseModel)
 
 
 class _Place(BaseModel):
@@ -89,12 +88,12 @@ class Labelling:
         return await self._act(lambda: None)
 
     async def answer(self, request: web.Request) -> web.Response:
-        body = await _body(request, _AnswerChange)
+        body = await read_body(request, _AnswerChange)
         self.session.check_chosen(body.frame)
         return await self._act(lambda: self.session.answers.change(body.frame, body.old, body.new))
 
     async def change_class(self, request: web.Request) -> web.Response:
-        body, answers = await _body(request, _ClassChange), self.session.answers
+        body, answers = await read_body(request, _ClassChange), self.session.answers
 
         def change() -> None:
             if body.old is None:
@@ -123,7 +122,7 @@ class Labelling:
         return web.json_response(self.trainer.describe())
 
     async def start_training(self, request: web.Request) -> web.Response:
-        body = await _body(request, _TrainingStart)
+        body = await read_body(request, _TrainingStart)
         if body.backbone >= len(self.backbones):
             raise InputError("That backbone is not on offer.")
         self.trainer.start(body.name, list(self.backbones)[body.backbone])
@@ -184,11 +183,6 @@ def _application(labelling: Labelling) -> web.Application:
         ]
     )
     return application
-
-
-async def _body(request: web.Request, shape: type[Body]) -> Body:
-    document: Any = parse_json((await request.read()).decode(errors="replace"), "The request")
-    return validated(TypeAdapter(shape), document, "The request")
 
 
 def _pictures(loop: Loop) -> web.Response:

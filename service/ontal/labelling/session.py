@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from ontal.labelling.answers import Answers
@@ -60,14 +60,16 @@ class Session:
 
     def _state(self) -> dict[str, Any]:
         notes, answered = self.answers.notes, self.answers.points.answers
-        counts = self.answers.counts()
+        counts = self.answers.points.counts
         skipped = sum(frame in self._frames and frame not in answered for frame in notes.skipped)
-        waiting = (f for f in self._frames if f not in answered and f not in notes.skipped)
+        # Each answer passes here, so no loop over all the frames is written in Python.
+        unanswered = filterfalse(answered.__contains__, self._frames)
+        waiting = filterfalse(notes.skipped.__contains__, unanswered)
         return {
             "classes": [{"name": name, "count": counts[name]} for name in notes.classes],
             "background": counts[BACKGROUND],
             "skipped": skipped,
-            "done": skipped + sum(frame in self._frames for frame in answered),
+            "done": skipped + sum(map(self._frames.__contains__, answered)),
             "total": len(self._frames),
             "upcoming": [
                 {"video": frame.video_id, "seconds": frame.seconds}

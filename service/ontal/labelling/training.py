@@ -41,9 +41,10 @@ class Trainer:
         self._task = asyncio.create_task(self._train(self._run, [*options, *self._arguments]))
 
     async def stop(self) -> None:
+        run = self._run  # another may have started by the time that this one has ended
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
-            self._run.status = "stopped"
+            run.status = "stopped"
 
     def describe(self) -> dict[str, Any]:
         run = self._run

@@ -7,8 +7,9 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from ontal.ingest.cameras import Cameras
+from ontal.pages.bodies import read_body
 from ontal.registry import open_registry
-from ontal.web.messages import read_body, read_message
+from ontal.web.messages import read_message
 from ontal_client import to_dict
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError

@@ -13,7 +13,7 @@ from ontal.clips.service import Clips
 from ontal.clips.storage import ORIGINAL
 from ontal.errors import NotReady
 from ontal.marks import Marks, all_marks, point_times
-from ontal.web.messages import read_body
+from ontal.pages.bodies import read_body
 from ontal_models.labels.values import Name
 from ontal_models.registry.manifest import check_name
 

@@ -8,14 +8,11 @@ from typing import Any, TypeVar
 from aiohttp import web
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from pydantic import BaseModel, TypeAdapter
 
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
-from ontal_models.labels.documents import parse_json, validated
 
 Proto = TypeVar("Proto", bound=Message)
-Body = TypeVar("Body", bound=BaseModel)
 
 # More lines than these cannot be told apart on a timeline.
 SHOWN_SCORES = 8
@@ -26,11 +23,6 @@ def read_message(text: str | bytes, message: Proto) -> Proto:
         return json_format.Parse(text, message)
     except (json_format.Error, ValueError):  # its own words may repeat a camera's password
         raise InputError(f"That is not a valid {message.DESCRIPTOR.name} in JSON.") from None
-
-
-async def read_body(request: web.Request, shape: type[Body]) -> Body:
-    text = (await request.read()).decode(errors="replace")
-    return validated(TypeAdapter(shape), parse_json(text, "The request"), "The request")
 
 
 def brief_scores(snippet: pb.Snippet) -> tuple[str, float, dict[str, float]]:

@@ -15,8 +15,9 @@ from ontal.events.filters import Selection
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.glimpses import Glimpse
 from ontal.ingest.streams import Streams
+from ontal.pages.bodies import read_body
 from ontal.pipeline import Pipeline
-from ontal.web.messages import brief_scores, read_body, send_lines
+from ontal.web.messages import brief_scores, send_lines
 from ontal_client import to_dict
 from ontal_client.v1 import ontal_pb2 as pb
 
