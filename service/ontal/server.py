@@ -13,7 +13,7 @@ from ontal.ingest.camera_list import read_listed
 from ontal.ingest.cameras import open_cameras
 from ontal.ingest.streams import open_streams
 from ontal.metrics import StreamCollector
-from ontal.outputs.service import open_outputs
+from ontal.outputs.service import open_outputs, read_receivers
 from ontal.rpc.access import Access, is_loopback, tls_context
 from ontal.rpc.listener import listen_grpc
 from ontal.settings import ServerSettings
@@ -35,7 +35,7 @@ class Server:
 async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
     """Serves until the block ends, then drains. With no `store`, all is kept in memory."""
     access, tls = Access(settings), tls_context(settings)
-    listed = read_listed(settings.camera or [])
+    listed, receivers = read_listed(settings.camera or []), read_receivers(settings)
     if not (tls or is_loopback(settings.host)):
         log.warning("Without TLS, tokens and video cross the network in the clear.")
     async with AsyncExitStack() as stack, AsyncExitStack() as while_starting:
@@ -48,9 +48,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         pipeline.metrics.registry.register(
             StreamCollector(lambda: (stream.describe() for stream in streams))
         )
-        await stack.enter_async_context(
-            open_outputs(settings, pipeline.log, pipeline.leases, pipeline.metrics.registry)
-        )
+        await stack.enter_async_context(open_outputs(receivers, pipeline))
         cameras = await stack.enter_async_context(open_cameras(streams, listed))
         if http:
             application = serving_application(streams, cameras, access)

@@ -25,6 +25,10 @@ def home() -> Path:
     return Path(os.environ.get("ONTAL_HOME") or user_data_path("ontal")).expanduser()
 
 
+def features_folder() -> Path:
+    return home() / "features"
+
+
 def registry_location() -> str:
     """A folder or an fsspec URL."""
     return os.environ.get("ONTAL_REGISTRY") or str(home() / "models")

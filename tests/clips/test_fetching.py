@@ -130,6 +130,10 @@ def test_the_commands(stocked, ontal, tmp_path):
     assert {json.loads(line)["id"] for line in lines} == {clip.id for clip in stocked.clips}
     short = ontal("clips", "list", *server, "--limit", 1)
     assert len(short.stdout.splitlines()) == 1 and "There are more" in short.stderr
+    ontal("clips", "list", *server, "--classes", clip.label, "--save", tmp_path / "all")
+    saved = {path.stem: path.read_bytes() for path in (tmp_path / "all").iterdir()}
+    assert saved.keys() == {each.id for each in stocked.clips if each.label == clip.label}
+    assert saved[clip.id] == contents(stocked.client, clip)
     assert ontal("clips", "get", clip.id, *server, "-o", tmp_path).exit_code == 0
     assert (tmp_path / f"{clip.id}.mp4").read_bytes() == contents(stocked.client, clip)
     ontal("clips", "get", clip.id, *server, "--file", "thumbnail", "-o", tmp_path / "a.jpg")

@@ -161,7 +161,7 @@ URL = f"http://me:{PASSWORD}@127.0.0.1:9/a"
         ({"webhook": [f"ftp://me:{PASSWORD}@127.0.0.1"]}, "http:// or https://"),
         ({"webhook": [f"http://me:{PASSWORD}/x@127.0.0.1"]}, "percent-encoded"),
         ({"webhook": [{"url": URL, "kinds": [PASSWORD]}]}, "'kinds' is wrong"),
-        ({"webhook": [{"url": URL, "secrt": PASSWORD}]}, "'secrt' is wrong"),
+        ({"webhook": [{"url": URL, "secrt": PASSWORD}]}, "did you mean 'secret'"),
         ({"webhook": [{"url": URL, "ca": "/no/such.pem"}]}, "PEM"),
         ({"webhook": [7]}, "'url' is wrong"),
         ({"mqtt": [f"mqtt://me:{PASSWORD}@127.0.0.1:9/a/+"]}, "cannot hold"),

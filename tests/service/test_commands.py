@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from datetime import datetime
 from pathlib import Path
 
 import grpc
@@ -140,6 +142,15 @@ def test_streams_and_watch(serve, ontal, launch, http_camera):
     assert listed["config"]["class_thresholds"] == {"a": 0.7}
     assert ontal("streams", "remove", "[b]door", *server).exit_code == 0
     assert "no stream '[b]door'" in ontal("streams", "remove", "[b]door", *server).stderr
+
+
+def test_adding_a_camera_that_is_not_there_says_so(serve, ontal):
+    server = "--server", serve().server.address
+    added = ontal("streams", "add", "typo", f"http://127.0.0.1:{free_ports(1)[0]}/", *server)
+    assert added.exit_code == 0 and "typo  offline" in added.stdout
+    assert "keeps trying" in added.stderr
+    watched = wait_for(lambda: ontal("watch", "--no-follow", *server).stdout)
+    assert abs(datetime.fromisoformat(watched[:19]).timestamp() - time.time()) < 600
 
 
 def test_listing_goes_by_pages(client, http_camera, monkeypatch):

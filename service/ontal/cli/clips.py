@@ -1,16 +1,18 @@
 """`ontal clips`."""
 
 import json
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ontal.cli.arguments import ClassesOption, StreamsOption, split_names
 from ontal.cli.connecting import connected
 from ontal.cli.options import with_settings
-from ontal.cli.printing import JsonOption, printable
+from ontal.cli.printing import JsonOption, local_time, printable
 from ontal.settings import ConnectionSettings
 from ontal_models.errors import InputError
 
@@ -24,21 +26,24 @@ app = typer.Typer(no_args_is_help=True, help="List and fetch a server's highligh
 @with_settings
 def list_clips(
     connection: ConnectionSettings,
-    stream: Annotated[
-        list[str] | None, typer.Option(help="Only this stream; repeat for more.")
-    ] = None,
-    classes: Annotated[
-        list[str] | None, typer.Option("--class", help="Only this class; repeat for more.")
-    ] = None,
+    stream: StreamsOption = None,
+    classes: ClassesOption = None,
     min_score: Annotated[float, typer.Option(min=0, max=1, help="The lowest score.")] = 0,
     limit: Annotated[int, typer.Option(min=0, help="The most clips to show; 0 shows all.")] = 50,
+    save: Annotated[
+        Path | None, typer.Option(help="Also save each in this folder, as ID.mp4.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the stored clips, newest first."""
     with connected(connection) as client:
-        found = client.clips.list(stream or [], classes=classes or [], min_score=min_score)
+        found = client.clips.list(stream or [], classes=split_names(classes), min_score=min_score)
         clips = list(islice(found, limit or None))
         for clip in clips:
+            if save:
+                with _writing(save):
+                    save.mkdir(parents=True, exist_ok=True)
+                    client.clips.save(clip.id, save / Path(f"{clip.id}.mp4").name)
             _print_clip(clip, as_json)
         if not clips:
             typer.echo("There are no such clips.", err=True)
@@ -68,12 +73,18 @@ def get(
         clip = client.clips.get(id, wait_seconds=wait)
         if output.is_dir():
             output /= f"{id}.{'jpg' if file == 'thumbnail' else 'mp4'}"
-        try:
+        with _writing(output):
             client.clips.save(id, output, file)
-        except OSError as error:
-            raise InputError(f"{output} cannot be written ({error.strerror}).") from None
     _print_clip(clip, as_json)
     typer.echo(f"Saved {output}.", err=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}).") from None
 
 
 def _print_clip(clip: "Clip", as_json: bool) -> None:
@@ -84,7 +95,7 @@ def _print_clip(clip: "Clip", as_json: bool) -> None:
     when = clip.action_start_time.ToSeconds()
     notes = " (outlasted the ring)" * clip.outlasted_ring + " (ended early)" * clip.ended_early
     line = (
-        f"{clip.id}  {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(when))}  {clip.stream}  "
+        f"{clip.id}  {local_time(when)}  {clip.stream}  "
         f"{clip.label} {clip.score:.2f}  {clip.end_seconds - clip.start_seconds:.1f} s{notes}"
     )
     return typer.echo(printable(line))

@@ -12,7 +12,13 @@ import typer
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption, print_table
 from ontal.cluster.ray_session import divide, ray_session
-from ontal.settings import REDIS_SCHEMES, ClusterSettings, ComputeSettings, ServerSettings, home
+from ontal.settings import (
+    REDIS_SCHEMES,
+    ClusterSettings,
+    ComputeSettings,
+    ServerSettings,
+    features_folder,
+)
 from ontal_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,7 +98,7 @@ def extract(
     ]
     if not paths:
         raise InputError(f"{folder} holds no videos.")
-    region, cache = Crop.parse(crop) if crop else None, (home() / "features").absolute()
+    region, cache = Crop.parse(crop) if crop else None, features_folder().absolute()
     chosen = recipe.resolve_recipe(
         backbone or recipe.DEFAULT_BACKBONE, feature_stride or recipe.DEFAULT_STRIDE_SECONDS
     )

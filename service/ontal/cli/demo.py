@@ -15,7 +15,7 @@ from ontal.cli.options import with_settings
 from ontal.cli.printing import printable
 from ontal.cli.progress import stage_bars
 from ontal.cli.serve import with_page
-from ontal.settings import ComputeSettings, ServerSettings, home
+from ontal.settings import ComputeSettings, ServerSettings, features_folder, home
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import split_actions
 
@@ -87,7 +87,7 @@ def _trained_model(compute: ComputeSettings) -> str:
         typer.echo(f"Training the model {NAME}, this once, from a point label a second.", err=True)
         device = choose_device(compute.device, compute.precision)
         with tempfile.TemporaryDirectory() as folder, stage_bars() as progress:
-            model = train_on_scenes(Path(folder), device, home() / "features", progress)
+            model = train_on_scenes(Path(folder), device, features_folder(), progress)
         registry.publish(model)
     return NAME
 

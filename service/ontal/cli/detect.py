@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ontal.cli.arguments import ClassesOption
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption
 from ontal.cli.stream_options import (
     ActionsOption,
-    ClassesOption,
     CropOption,
     EarlyOption,
     ThresholdOption,

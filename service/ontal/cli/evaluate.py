@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ontal.cli.options import with_settings
+from ontal.cli.printing import JsonOption
 from ontal.settings import ComputeSettings
 from ontal_models.errors import InputError
 
@@ -36,7 +37,7 @@ def evaluate(
         float | None,
         typer.Option(help="The lowest score that counts for precision, recall and false alarms."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with plots.")] = None,
     model: Annotated[
         str | None, typer.Option(help="Add this model's anchor attention to the report.")

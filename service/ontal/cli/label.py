@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ontal.cli.labels import Sampler, positive
+from ontal.cli.arguments import Sampler, positive, split_names
 from ontal.cli.options import with_settings
 from ontal.cli.printing import printable
 from ontal.cli.progress import stage_bars
@@ -112,7 +112,7 @@ def label(
     times = choose_frames(sampling, durations, features)
     with answers.locked():
         answers.notes.sampling, answers.notes.crop = sampling, crop
-        for name in filter(None, map(str.strip, classes.split(","))):
+        for name in split_names(classes):
             if name not in answers.notes.classes:
                 answers.add_class(name)
 

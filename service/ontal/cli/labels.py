@@ -1,14 +1,14 @@
 """`ontal labels`: convert label files, choose frames to label, and simulate point labels."""
 
 import io
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ontal.cli.arguments import Sampler, positive
 from ontal.cli.options import with_settings
 from ontal.settings import ComputeSettings
 from ontal_models.errors import InputError
@@ -17,15 +17,6 @@ if TYPE_CHECKING:
     from ontal_models.labels.records import Labels
 
 app = typer.Typer(no_args_is_help=True, help="Convert label files and choose frames to label.")
-
-Sampler = Literal["regular", "random", "clustering"]
-
-
-def positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter(f"{value:g} is not a positive number.")
-    return value
-
 
 LabelsArgument = Annotated[Path, typer.Argument(help="A label file, or a folder of them.")]
 IntervalOption = Annotated[
@@ -140,45 +131,43 @@ class _Sampling:
     compute: ComputeSettings
 
     def of_durations(self, durations: Mapping[str, float]) -> dict[str, list[float]]:
-        import numpy as np
-
-        from ontal_models.labels.samplers import random_times, regular_times
-
-        generator = np.random.default_rng(self.seed)
-        return {
-            video: random_times(seconds, self.interval_seconds, generator)
-            if self.sampler == "random"
-            else regular_times(seconds, self.interval_seconds)
-            for video, seconds in durations.items()
-        }
+        return self._choose(durations, {})
 
     def of_recordings(self, paths: Mapping[str, Path]) -> dict[str, list[float]]:
-        from ontal_models.backbones import recipe
-        from ontal_models.backbones.feature_files import load_features
-        from ontal_models.labels.samplers import clustered_times
         from ontal_models.video.files import is_feature_file
 
-        are_features = [is_feature_file(path) for path in paths.values()]
-        if any(are_features) and self.stride_seconds is None:
+        if self.stride_seconds is None and any(map(is_feature_file, paths.values())):
             raise InputError(
                 "A .npy file does not say how far apart its rows are; give --feature-stride."
             )
-        stride = self.stride_seconds or recipe.DEFAULT_STRIDE_SECONDS
-        if self.sampler != "clustering":
-            return self.of_durations(
-                {video: _duration(path, stride) for video, path in paths.items()}
-            )
-        if all(are_features):
-            features: Iterator[Any] = map(load_features, paths.values())
-        else:
-            from ontal.cli.recordings import features_of
+        durations = {v: _duration(path, self.stride_seconds or 0) for v, path in paths.items()}
+        return self._choose(durations, paths)
 
-            resolved = recipe.resolve_recipe(self.backbone or recipe.DEFAULT_BACKBONE, stride)
-            features = features_of(list(paths.values()), resolved, self.compute)
-        return {
-            video: clustered_times(rows, stride, self.interval_seconds, self.seed)
-            for video, rows in zip(paths, features, strict=True)
-        }
+    def _choose(
+        self, durations: Mapping[str, float], paths: Mapping[str, Path]
+    ) -> dict[str, list[float]]:
+        """The frames that `ontal label` would show."""
+        from ontal.labelling.plan import Sampling, choose_frames
+
+        sampling = Sampling(
+            sampler=self.sampler, seed=self.seed, interval_seconds=self.interval_seconds
+        )
+        return choose_frames(
+            sampling, durations, lambda ids: self._features([paths[i] for i in ids])
+        )
+
+    def _features(self, paths: list[Path]) -> tuple[Iterator[Any], float]:
+        from ontal_models.backbones import recipe
+        from ontal_models.backbones.feature_files import load_features
+        from ontal_models.video.files import is_feature_file
+
+        stride = self.stride_seconds or recipe.DEFAULT_STRIDE_SECONDS
+        if all(map(is_feature_file, paths)):
+            return map(load_features, paths), stride
+        from ontal.cli.recordings import features_of
+
+        resolved = recipe.resolve_recipe(self.backbone or recipe.DEFAULT_BACKBONE, stride)
+        return features_of(paths, resolved, self.compute), stride
 
 
 def _duration(path: Path, stride_seconds: float) -> float:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ontal.cli.arguments import split_names
 from ontal.cli.printing import JsonOption, print_table, printable
 from ontal_models.errors import InputError
 
@@ -153,8 +154,7 @@ def import_model(
             "give --classes and --feature-stride."
         )
     else:
-        names = [each.strip() for each in classes.split(",") if each.strip()]
-        model = import_checkpoint(Path(source), name, names, feature_stride)
+        model = import_checkpoint(Path(source), name, split_names(classes), feature_stride)
     typer.echo(f"Published {registry.publish(model).reference}.")
 
 

@@ -1,7 +1,7 @@
-"""Events and logs as the commands show them. Results go to stdout, and the rest to stderr."""
+"""Events and tables as the commands show them. Results go to stdout, and the rest to stderr."""
 
 import json
-import logging
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +14,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 COLORS = {"completed": "green", "gap": "yellow", "offline": "red", "online": "cyan"}
 
 
-def print_event(event: "Event | Snippet", as_json: bool) -> None:
+def print_event(event: "Event | Snippet", as_json: bool, prefix: str = "") -> None:
     from ontal_client import Snippet, to_dict
 
     fields = to_dict(event)
@@ -31,7 +31,13 @@ def print_event(event: "Event | Snippet", as_json: bool) -> None:
         about = event.reason
     kind = typer.style(f"{fields['kind']:<9}", fg=COLORS.get(fields["kind"]))
     span = f"{event.start_seconds:8.2f} to {end:>8} s"
-    return typer.echo(f"{printable(event.stream)}  {kind} {span}  {printable(about)}".rstrip())
+    return typer.echo(
+        f"{prefix}{printable(event.stream)}  {kind} {span}  {printable(about)}".rstrip()
+    )
+
+
+def local_time(unix_seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_seconds))
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -44,12 +50,3 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 def printable(text: str) -> str:
     """Names come from other people, and must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
-
-
-def log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logger = logging.getLogger("ontal")
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False

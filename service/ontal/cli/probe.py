@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ontal.cli.options import with_settings
+from ontal.cli.printing import JsonOption
 from ontal.settings import ComputeSettings
 
 
@@ -15,7 +16,7 @@ from ontal.settings import ComputeSettings
 def probe(
     source: Annotated[str, typer.Argument(help="A video file or a camera's URL.")],
     compute: ComputeSettings,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show what the decoder sees: duration, upright size, codec, colour and decoder."""
     from ontal_models.video import demuxing, probing, urls

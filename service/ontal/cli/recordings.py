@@ -8,7 +8,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from ontal.settings import ComputeSettings, home
+from ontal.settings import ComputeSettings, features_folder
 from ontal_models.backbones.reading import FeatureReader
 from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import choose_device
@@ -19,7 +19,7 @@ def features_of(
     paths: Sequence[Path], recipe: FeatureRecipe, compute: ComputeSettings, crop: Crop | None = None
 ) -> Iterator[np.ndarray]:
     device = choose_device(compute.device, compute.precision)
-    reader = FeatureReader(recipe, device, home() / "features", crop)
+    reader = FeatureReader(recipe, device, features_folder(), crop)
     with closing(reader.read_ahead(paths)) as readings:
         console = Console(stderr=True)
         for each in track(

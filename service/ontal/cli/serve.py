@@ -92,9 +92,3 @@ def _say(settings: ServerSettings, text: str, level: int = logging.INFO) -> None
         log.log(level, "%s", text)
     else:
         typer.echo(text, err=True)
-
-
-def allow_many_files() -> None:
-    from ontal.server import allow_many_files
-
-    allow_many_files()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ontal.cli.arguments import split_names
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import NOTICE, split_actions
 
@@ -22,9 +23,6 @@ ThresholdOption = Annotated[
         metavar="[CLASS=]SCORE",
         help="The lowest score to report, for all classes or for one; repeat for more.",
     ),
-]
-ClassesOption = Annotated[
-    str | None, typer.Option(help="Report only these classes, separated by commas.")
 ]
 EarlyOption = Annotated[
     bool, typer.Option("--early", help="Emit each instance when recognised, before it ends.")
@@ -51,8 +49,7 @@ def stream_config(
 ) -> "StreamConfig":
     from ontal_client import StreamConfig
 
-    names = filter(None, map(str.strip, (classes or "").split(",")))
-    config = StreamConfig(classes=names, early=early, crop=crop or "")
+    config = StreamConfig(classes=split_names(classes), early=early, crop=crop or "")
     for threshold in thresholds or []:
         label, _, text = threshold.rpartition("=")
         try:

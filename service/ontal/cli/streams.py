@@ -1,16 +1,17 @@
 """`ontal streams`."""
 
 import json
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ontal.cli.arguments import ClassesOption
 from ontal.cli.connecting import connected
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption, print_table, printable
 from ontal.cli.stream_options import (
     ActionsOption,
-    ClassesOption,
     CropOption,
     EarlyOption,
     ThresholdOption,
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from ontal_client import Stream
 
 app = typer.Typer(no_args_is_help=True, help="Add, list and remove a server's cameras.")
+
+CONNECT_SECONDS = 10.0
 
 Id = Annotated[str, typer.Argument(help="The stream's id.")]
 
@@ -42,13 +45,21 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Have the server pull a camera, now and after every restart."""
+    from ontal_client.v1.ontal_pb2 import STREAM_STATE_CONNECTING, STREAM_STATE_ONLINE
+
     config = stream_config(threshold, classes, early, crop)
     config.id, config.model = id, model
     config.actions.extend(preview_actions(actions, model))
     if url == "-":
         url = typer.get_text_stream("stdin").readline().strip()
     with connected(connection) as client:
-        _print_streams([client.add_stream(config, url)], as_json)
+        stream, deadline = client.add_stream(config, url), time.monotonic() + CONNECT_SECONDS
+        while stream.state == STREAM_STATE_CONNECTING and time.monotonic() < deadline:
+            time.sleep(0.1)  # or a wrong address or password would look fine
+            stream = client.get_stream(id)
+    _print_streams([stream], as_json)
+    if stream.state != STREAM_STATE_ONLINE:
+        typer.echo("No video has come yet. It was added, and the server keeps trying.", err=True)
 
 
 @app.command("list")

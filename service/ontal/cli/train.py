@@ -13,7 +13,7 @@ from ontal.cli.models import describe, print_validation
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption, printable
 from ontal.cli.progress import stage_bars
-from ontal.settings import ComputeSettings, home
+from ontal.settings import ComputeSettings, features_folder
 
 # With fewer, a class has only a few examples in each validation fold.
 FEW_LABELS = 15
@@ -75,7 +75,7 @@ def train(
     stated_groups = read_groups(groups) if groups else {}
     registry = open_registry()
     with _json_progress() if json_progress else stage_bars() as progress:
-        job = prepare_job(name, folder, labelled, choice, device, home() / "features", progress)
+        job = prepare_job(name, folder, labelled, choice, device, features_folder(), progress)
         job, marked = with_marks(job, device) if marks else (job, 0)
         if marked:
             typer.echo(f"Marked events added: {marked}. --no-marks leaves them out.", err=True)

@@ -1,28 +1,30 @@
 """`ontal watch`."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ontal.cli.arguments import ClassesOption, StreamsOption, split_names
 from ontal.cli.connecting import connected
 from ontal.cli.options import with_settings
-from ontal.cli.printing import JsonOption, print_event
+from ontal.cli.printing import JsonOption, local_time, print_event
 from ontal.settings import ConnectionSettings
 from ontal_models.errors import InputError
 
-KINDS = ("started", "completed", "cancelled", "gap", "offline", "online")
+if TYPE_CHECKING:
+    from ontal_client import Event, Snippet
+
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 @with_settings
 def watch(
     connection: ConnectionSettings,
-    stream: Annotated[
-        list[str] | None, typer.Option(help="Only this stream; repeat for more.")
-    ] = None,
-    classes: Annotated[str, typer.Option(help="Only these classes, separated by commas.")] = "",
+    stream: StreamsOption = None,
+    classes: ClassesOption = None,
     kinds: Annotated[str, typer.Option(help="Only these kinds, such as completed,gap.")] = "",
     min_score: Annotated[float, typer.Option(help="Only actions that score this or more.")] = 0,
     since: Annotated[
@@ -42,11 +44,13 @@ def watch(
     as_json: JsonOption = False,
 ) -> None:
     """Print a server's events: those it has stored, and new ones as they happen."""
+    from ontal.events.kinds import kind_named
+
     conditions: dict[str, Any] = {
         "streams": stream or [],
         "cursor": cursor,
-        "classes": _split(classes),
-        "kinds": [_read_kind(kind) for kind in _split(kinds)],
+        "classes": split_names(classes),
+        "kinds": [kind_named(word) for word in split_names(kinds)],
         "min_score": min_score,
         "since": since and _read_time(since),
         "until": until and _read_time(until),
@@ -56,27 +60,23 @@ def watch(
     with connected(connection) as client:
         if not follow:
             for stored in client.events(**conditions):
-                print_event(stored, as_json)
+                _print(stored, as_json)
             return
         subscription = client.watch(from_start=from_start, snippets=scores, **conditions)
         typer.echo("Watching. Ctrl-C stops.", err=True)
         try:
             for event in subscription:
-                print_event(event, as_json)
+                _print(event, as_json)
         except KeyboardInterrupt:
             if subscription.cursor:
                 typer.echo(f"Go on with --cursor {subscription.cursor}", err=True)
             raise
 
 
-def _split(names: str) -> list[str]:
-    return [name.strip() for name in names.split(",") if name.strip()]
-
-
-def _read_kind(kind: str) -> str:
-    if kind not in KINDS:
-        raise InputError(f"A kind is one of {', '.join(KINDS)}, not {kind!r}.")
-    return f"EVENT_KIND_{kind.upper()}"
+def _print(message: "Event | Snippet", as_json: bool) -> None:
+    """A camera's stream seconds do not tell a person when. Scores are never older than now."""
+    started = message.start_time.seconds if hasattr(message, "start_time") else time.time()
+    print_event(message, as_json, "" if as_json else f"{local_time(started)}  ")
 
 
 def _read_time(text: str) -> datetime:

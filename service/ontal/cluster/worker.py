@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import ray
 
-from ontal.cli.printing import log_to_stderr
-from ontal.cli.serve import allow_many_files
+from ontal.logs import log_to_stderr
 from ontal.settings import ServerSettings
 from ontal_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2.0
+LIVENESS_SECONDS = 1.0
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -33,8 +33,7 @@ class Worker:
 
     def __init__(self, number: int, settings: ServerSettings, environment: dict[str, str]) -> None:
         os.environ.update(environment)
-        log_to_stderr()
-        allow_many_files()
+        log_to_stderr(settings)
         self._settings = settings
         node = ray.get_runtime_context().get_node_id()
         self._status = WorkerStatus(number, "starting", node=node, pid=os.getpid())
@@ -65,8 +64,9 @@ class Worker:
 
     def _serve(self) -> None:
         from ontal.rpc.listener import join_address
-        from ontal.server import running_server
+        from ontal.server import allow_many_files, running_server
 
+        allow_many_files()
         # Workers may share a machine, so each has ports of its own.
         number, port, http_port = self._status.number, self._settings.port, self._settings.http_port
         settings = replace(
@@ -78,4 +78,6 @@ class Worker:
                 port = int(address.rpartition(":")[2])
                 address = join_address(ray.util.get_node_ip_address(), port)
             self._status = replace(self._status, state="serving", address=address, problem="")
-            self._stopping.wait()
+            while not self._stopping.wait(LIVENESS_SECONDS):
+                if server.health.why_not_live():
+                    os._exit(1)  # Ray starts it again

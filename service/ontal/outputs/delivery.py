@@ -105,6 +105,8 @@ class Delivery:
             self._retry_seconds = min(2 * self._retry_seconds, self._sender.longest_retry_seconds)
 
     async def _send_all(self, send: Send) -> None:
+        if not self.problem:
+            log.info("Delivering to %s.", self.name)
         async with aclosing(self._events.follow(self.cursor or "", self._filter)) as pages:
             async for page in pages:
                 for event in page.events:

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+from ontal.events.kinds import kind_of
 from ontal_client import to_dict
 from ontal_client.v1 import ontal_pb2 as pb
 
@@ -30,10 +31,6 @@ class Sender(Protocol):
 def message_id(event: pb.Event) -> str:
     """The same in every attempt. An event's own id is shared by its `started`."""
     return f"{event.run}-{event.sequence}"
-
-
-def kind_of(event: pb.Event) -> str:
-    return pb.EventKind.Name(event.kind).removeprefix("EVENT_KIND_").lower()
 
 
 def payload(event: pb.Event) -> bytes:

@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 import aiomqtt
 
-from ontal.outputs.messages import Send, Undelivered, kind_of, payload
+from ontal.events.kinds import kind_of
+from ontal.outputs.messages import Send, Undelivered, payload
 from ontal.outputs.receivers import Receiver
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError

@@ -4,15 +4,15 @@ import hashlib
 import ssl
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from yarl import URL
 
+from ontal.events.kinds import Kind, kind_named
+from ontal.settings import suggest
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
-
-Kind = Literal["started", "completed", "cancelled", "gap", "offline", "online"]
 
 
 class Receiver(BaseModel):
@@ -34,7 +34,12 @@ class Receiver(BaseModel):
             receiver = cls.model_validate(entry if isinstance(entry, dict) else {"url": entry})
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"{first['loc'][0]!r} is wrong ({first['msg']}).") from None
+            key = str(first["loc"][0])
+            if first["type"] == "extra_forbidden":
+                raise InputError(
+                    f"It has an unknown key {key!r}{suggest(key, cls.model_fields)}"
+                ) from None
+            raise InputError(f"{key!r} is wrong ({first['msg']}).") from None
         try:
             address = receiver.address
             sound = address.scheme in schemes and address.host and address.explicit_port != 0
@@ -59,7 +64,7 @@ class Receiver(BaseModel):
 
     @property
     def filter(self) -> pb.EventFilter:
-        kinds = [pb.EventKind.Value(f"EVENT_KIND_{kind.upper()}") for kind in self.kinds]
+        kinds = list(map(kind_named, self.kinds))
         return pb.EventFilter(
             streams=self.streams, classes=self.classes, kinds=kinds, min_score=self.min_score
         )

@@ -1,20 +1,19 @@
 """Starts a delivery for each receiver in the settings, and reports on them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ontal.errors import StoreDown
-from ontal.events.leases import Leases
 from ontal.events.log import EventLog
 from ontal.outputs import mqtt, webhooks
 from ontal.outputs.delivery import Delivery
 from ontal.outputs.messages import Sender
 from ontal.outputs.receivers import Receiver
+from ontal.pipeline import Pipeline
 from ontal.settings import ServerSettings
 from ontal_models.errors import InputError
 
@@ -51,16 +50,18 @@ def read_receivers(settings: ServerSettings) -> dict[str, tuple[Receiver, Sender
 
 @asynccontextmanager
 async def open_outputs(
-    settings: ServerSettings, events: EventLog, leases: Leases, registry: CollectorRegistry
+    receivers: Mapping[str, tuple[Receiver, Sender]], pipeline: Pipeline
 ) -> AsyncIterator[None]:
-    receivers = read_receivers(settings)
+    events, leases = pipeline.log, pipeline.leases
     now = await events.head() if receivers else ""
     deliveries = [
         Delivery(name, sender, receiver.filter, events, now)
         for name, (receiver, sender) in receivers.items()
     ]
-    registry.register(_DeliveryCollector(deliveries))
+    pipeline.metrics.registry.register(_DeliveryCollector(deliveries))
     tasks = [asyncio.create_task(leases.run_alone(each.name, each.run)) for each in deliveries]
+    for task in tasks:
+        pipeline.health.watch(task)
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from ontal.events.checkpoints import RunState
 from ontal.events.runs import Run
 from ontal.ingest.requests import check_classes, crop_of, options_of
 from ontal.registry import open_registry
-from ontal.settings import ComputeSettings, home
+from ontal.settings import ComputeSettings, features_folder
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.backbones.feature_cache import Extracted
 from ontal_models.backbones.reading import FeatureReader
@@ -35,7 +35,7 @@ def detect_whole(
         crop_of(config) or manifest.crop,
     )
     # Each is needed only now, so an archive of any size stays within the cache's limit.
-    reader = FeatureReader(manifest.recipe, device, home() / "features", crop, needed_seconds=0)
+    reader = FeatureReader(manifest.recipe, device, features_folder(), crop, needed_seconds=0)
     files = {each: each.location for each in sources if isinstance(each.location, Path)}
     for source in (each for each in sources if each not in files):
         report.fail(source, InputError("--offline takes files, not URLs."))

@@ -49,7 +49,7 @@ class Report:
         if self._output and self._predictions:  # also when the server went away halfway
             ids = sorted(self._predictions)
             write_results(self._output, (p for id in ids for p in self._predictions[id]), ids)
-        if self._predictions:
+        if self._predictions or self._shown_instances:
             typer.echo(
                 f"Found {self._shown_instances} instance{'s' * (self._shown_instances != 1)} in "
                 f"{self._analysed_seconds:.0f} s of footage, which took "
@@ -63,7 +63,7 @@ class Report:
             if self._scores:
                 print_event(message, self._as_json)
             return
-        if message.kind == COMPLETED:
+        if self._output and message.kind == COMPLETED:
             times = message.start_seconds, message.end_seconds
             self._predictions.setdefault(source.id, []).append(
                 Prediction(source.id, *times, message.label, message.score, message.emitted_seconds)
