@@ -24,7 +24,8 @@ from ontal.server import running_server
 from ontal.settings import ServerSettings
 from ontal_client import AsyncClient, StreamConfig, features, frames
 from ontal_client.v1.ontal_pb2 import PushRequest
-from ontal_models.backbones.recipe import FeatureRecipe, resolve_recipe
+from ontal_models.backbones.recipe import resolve_recipe
+from ontal_models.recipe import FeatureRecipe
 from tests.browser import running_chromium, screenshot
 from tests.service.models import publish_tiny
 from tests.tiny_backbones import tiny_xclip

@@ -19,10 +19,10 @@ from ontal.events.stores.interface import Store
 from ontal.events.stores.opening import open_store
 from ontal.events.subscriptions import Subscriptions
 from ontal.health import Health
-from ontal.ingest.workers import Workers
 from ontal.metrics import Metrics
 from ontal.registry import open_registry
 from ontal.settings import ServerSettings
+from ontal.workers.pool import Workers
 from ontal_models.devices import Compute, choose_device
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import MODEL_OR_ACTIONS, split_actions
@@ -59,7 +59,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         compute, metrics = choose_device(settings.device, settings.precision), Metrics()
         log.info("Running on %s.", compute)
         device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))
-        workers = stack.enter_context(closing(Workers()))
+        workers = stack.enter_context(closing(Workers(preload="ontal.ingest.worker_jobs")))
         models = ModelPool(open_registry(), compute, device_thread)
         if settings.model and settings.actions:
             raise InputError(MODEL_OR_ACTIONS)

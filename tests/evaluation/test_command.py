@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ontal.cli.main import app
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.store import Registry
 from tests.tiny_models import tiny_model
 

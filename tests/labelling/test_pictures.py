@@ -11,8 +11,8 @@ from PIL import Image
 from ontal.labelling.keyframes import KeyframeIndex
 from ontal.labelling.loops import LoopReader, NoPicture
 from ontal.labelling.seeking import SeekableVideo
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import open_file
 from ontal_models.video.files import find_recordings

@@ -4,13 +4,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
 from ontal_models.oat.attention import mean_anchor_attention
 from ontal_models.oat.detections import StreamOptions
 from ontal_models.oat.detector import Detector
 from ontal_models.oat.replay import observe_recording
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.training.held_out import HeldOut
 from ontal_models.training.validation import replay
 from tests.models.conftest import CPU, STRIDE, features_showing, run

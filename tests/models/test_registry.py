@@ -9,11 +9,12 @@ import torch
 from typer.testing import CliRunner
 
 from ontal.cli.main import app
-from ontal_models.backbones.recipe import FeatureRecipe, resolve_recipe
+from ontal_models.backbones.recipe import resolve_recipe
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
 from ontal_models.oat.proposals import Proposals
 from ontal_models.oat.replay import observe_recording, queues_of
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.oat_checkpoints import import_checkpoint
 from ontal_models.registry.sources import load_model
 from ontal_models.registry.store import Registry, UnknownModel

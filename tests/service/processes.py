@@ -20,7 +20,7 @@ def worker_hosts(server_pid=None):
     hosts = []
     for pid in children(server_pid or os.getpid()):
         with suppress(OSError):
-            if b"worker_host" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            if b"ontal.workers.host" in Path(f"/proc/{pid}/cmdline").read_bytes():
                 hosts.append(pid)
     return hosts
 

@@ -12,8 +12,8 @@ from ontal.ingest.camera_list import read_listed
 from ontal_client import OntalError, ResumePoint, StreamConfig, container, features, frames, video
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from tests.drawn_videos import write_video
 from tests.service.expectations import assert_same, covered_seconds, everything, refused
 from tests.service.feeds import Feed, one_by_one

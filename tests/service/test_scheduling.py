@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ontal.engine.lanes import Lane
 from ontal.engine.scheduling import FILE_PATIENCE_SECONDS, choose_batch
 from ontal.engine.work import Job
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.snippets import Snippet
 
 RECIPE = FeatureRecipe(width=1, stride_seconds=1, clip_frames=8, frames_per_stride=2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.demuxing import open_file
 from ontal_models.video.snippets import Gap, Snippet
 from ontal_models.video.stream import SnippetStream

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.packets import RawFrame
 from ontal_models.video.sampler import Sampler
 from ontal_models.video.snippets import Gap

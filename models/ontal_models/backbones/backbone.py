@@ -7,10 +7,10 @@ from torch import Tensor
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.backbones.networks import load_network
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.cuda_graphs import BucketedGraphs, bucket_size
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.snippets import Picture, Snippet
 
 EncodedPicture = tuple[Tensor, ...]

@@ -13,9 +13,9 @@ import numpy as np
 
 from ontal_models.backbones.backbone import Backbone, ClipHistory
 from ontal_models.backbones.feature_cache import NEEDED_SECONDS, Extracted, Facts, FeatureCache
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import Demuxer, open_file
 from ontal_models.video.snippets import Gap, Snippet

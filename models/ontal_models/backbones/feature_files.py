@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ontal_models.errors import InputError
+from ontal_models.recipe import MAX_WIDTH
 
-MAX_WIDTH = 65_536
 VALUES_CHECKED_AT_ONCE = 1 << 22
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from ontal_models.backbones.extraction import FeatureExtractor, ProgressCallback
 from ontal_models.backbones.feature_cache import NEEDED_SECONDS, Extracted
 from ontal_models.backbones.feature_files import load_features
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 from ontal_models.video.files import is_feature_file
 

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ontal_models.aapl.facts import TeacherFacts
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding
 from ontal_models.oat.shape import NetworkShape
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 
 FORMAT_VERSION = 1

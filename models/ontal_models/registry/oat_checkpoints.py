@@ -10,11 +10,11 @@ import torch
 from pydantic import BaseModel, BeforeValidator, ValidationError
 from torch import Tensor
 
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Decoding, ModeSettings
 from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE, PAPER_THRESHOLD
 from ontal_models.oat.shape import NetworkShape
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.manifest import Manifest, check_name, first_problem
 from ontal_models.registry.model import Model
 

@@ -9,16 +9,12 @@ from pathlib import Path
 
 from ontal_models.backbones.feature_files import load_features
 from ontal_models.backbones.reading import FeatureReader
-from ontal_models.backbones.recipe import (
-    DEFAULT_BACKBONE,
-    DEFAULT_STRIDE_SECONDS,
-    FeatureRecipe,
-    resolve_recipe,
-)
+from ontal_models.backbones.recipe import DEFAULT_BACKBONE, resolve_recipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.labels.checks import check_durations, match_videos, some
 from ontal_models.labels.records import AMBIGUOUS, BACKGROUND, Labels, Segment
+from ontal_models.recipe import DEFAULT_STRIDE_SECONDS, FeatureRecipe
 from ontal_models.registry.manifest import MAX_CLASSES, check_name
 from ontal_models.training.examples import Recording
 from ontal_models.training.optimisation import Progress

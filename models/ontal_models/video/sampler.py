@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.limits import MAX_FRAME_SECONDS
 from ontal_models.video.snippets import Gap, Picture, Snippet
 

@@ -8,8 +8,8 @@ from functools import partial
 
 import av
 
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.clock import StreamClock
 from ontal_models.video.crop import Crop
 from ontal_models.video.decoding import (

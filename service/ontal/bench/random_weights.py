@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from ontal_models.backbones import motion
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.manifest import Manifest
 from ontal_models.registry.model import Model
 from ontal_models.training.settings import STUDENTS, Size, TrainingSettings

@@ -10,8 +10,8 @@ from rich.progress import track
 
 from ontal.settings import ComputeSettings, features_folder
 from ontal_models.backbones.reading import FeatureReader
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import choose_device
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 
 

@@ -14,8 +14,8 @@ from ray.util import ActorPool
 
 from ontal.cluster.ray_session import Share
 from ontal.settings import ComputeSettings
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 
 RETRIES = 2

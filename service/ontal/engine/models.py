@@ -12,12 +12,12 @@ import torch
 
 from ontal.errors import NotReady
 from ontal_models.backbones.backbone import Backbone
-from ontal_models.backbones.recipe import FeatureRecipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.oat.detector import Detector, StepModel
 from ontal_models.prompts.actions import NOTICE
 from ontal_models.prompts.model import PromptModels
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.manifest import Manifest
 from ontal_models.registry.sources import load_model
 from ontal_models.registry.store import Registry, UnknownModel

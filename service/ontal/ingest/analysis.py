@@ -14,7 +14,7 @@ from ontal.ingest.inbox import Inbox
 from ontal.ingest.requests import crop_of
 from ontal.ingest.stream import Stream
 from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video
-from ontal.ingest.workers import WorkerDied
+from ontal.workers.pool import WorkerDied
 from ontal_models.errors import InputError
 from ontal_models.video.packets import CodecConfig, Packet, RawFrame
 from ontal_models.video.snippets import Gap

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video, decode, run_decoder
-from ontal.ingest.workers import WorkerDied, Workers
+from ontal.workers.pool import WorkerDied, Workers
 from ontal_models.errors import InputError
 
 log = logging.getLogger(__name__)

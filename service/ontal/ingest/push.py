@@ -14,7 +14,7 @@ from ontal.ingest.resuming import begin_push, lead_seconds, missed_events
 from ontal.ingest.stream import Stream
 from ontal.ingest.streams import Streams
 from ontal.ingest.worker_jobs import Video, demux_bytes
-from ontal.ingest.workers import Worker
+from ontal.workers.pool import Worker
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.registry.manifest import Manifest

@@ -11,7 +11,7 @@ from ontal.events.runs import Run
 from ontal.ingest.stream import Stream
 from ontal.settings import ServerSettings
 from ontal_client.v1 import ontal_pb2 as pb
-from ontal_models.backbones.recipe import FeatureRecipe
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.limits import MAX_FRAME_SECONDS
 
 # For a highlight clip of the action under way. A live stream may go back by a minute at most.

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ontal.ingest.worker_link import HEADER, pack
+from ontal.workers.link import HEADER, pack
 from ontal_models.errors import InputError
 
 READ_BUFFER_BYTES = 1 << 20
@@ -50,7 +50,9 @@ class Worker:
 
 
 class Workers:
-    def __init__(self) -> None:
+    def __init__(self, preload: str) -> None:
+        """`preload` names the module of the usual jobs, which all workers then share."""
+        self._preload = preload
         self._start_host()
 
     @asynccontextmanager
@@ -81,7 +83,14 @@ class Workers:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("ONTAL_")}
         with theirs:
             self._host = subprocess.Popen(
-                [sys.executable, "-P", "-m", "ontal.ingest.worker_host", str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "ontal.workers.host",
+                    str(theirs.fileno()),
+                    self._preload,
+                ],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

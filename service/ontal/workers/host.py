@@ -6,6 +6,7 @@ blocked read touches one stream.
 """
 
 import gc
+import importlib
 import os
 import select
 import signal
@@ -14,8 +15,7 @@ import sys
 import threading
 import traceback
 
-import ontal.ingest.worker_jobs  # noqa: F401 (loaded once, before the forks)
-from ontal.ingest.worker_link import Link
+from ontal.workers.link import Link
 
 
 def serve(control: socket.socket) -> None:
@@ -53,4 +53,5 @@ def _exit_on_hang_up(connection: socket.socket) -> None:
 if __name__ == "__main__":
     # systemd signals the whole service. Workers must outlast the server's drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    importlib.import_module(sys.argv[2])  # once, before the forks
     serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Processes that run untrusted or blocking video work, one for each job."""
