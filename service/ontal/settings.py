@@ -50,7 +50,7 @@ def _file(help: str) -> Any:
 @dataclass(frozen=True)
 class ComputeSettings:
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
-    precision: Literal["auto", "fp32", "bf16"] = _setting("auto", "auto is bf16 where it is fast.")
+    precision: Literal["auto", "fp32", "bf16", "int8"] = _setting("auto", "auto is the fastest.")
 
 
 @dataclass(frozen=True)
