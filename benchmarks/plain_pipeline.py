@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from ontal_models.backbones import motion
 from ontal_models.backbones.checkpoints import find_checkpoint
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.model import Model
 

@@ -7,22 +7,23 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
-from weakref import WeakKeyDictionary
+from functools import cache
 
 from ontal.engine.lanes import Lane
+from ontal.engine.models import LoadedModel
 from ontal.engine.runner import Entry, run_batch
 from ontal.engine.scheduling import choose_batch
 from ontal.engine.tracks import Track
-from ontal.engine.work import Finish, Job, Outcome, Result, Work
+from ontal.engine.work import Finish, Job, Result, Work
 from ontal.events.journal import Journal
 from ontal.metrics import Metrics
 from ontal.settings import ServerSettings
-from ontal_models.backbones.backbone import Backbone
 from ontal_models.video.snippets import Snippet
 
 log = logging.getLogger(__name__)
 
 LANE_CAPACITY = 32
+MOST_FEATURES = 1024  # in a batch; `max_batch` is for video
 # One batch may take this share of the lag limit, or a slow device could never keep the limit.
 BATCH_SHARE_OF_LAG = 0.25
 OVERLOADED_FOR_SECONDS = 30.0
@@ -37,9 +38,8 @@ class Engine:
         self._busy: set[Lane] = set()
         self._woken = asyncio.Event()
         self._journal, journal.on_room = journal, self._woken.set
-        self._held_at = self._shed_at = -math.inf
+        self._held_at = self._shed_at = self._began_at = -math.inf
         self._batch_seconds = 0.0
-        self._snippet_seconds: WeakKeyDictionary[Backbone, float] = WeakKeyDictionary()
 
     @property
     def is_overloaded(self) -> bool:
@@ -76,12 +76,16 @@ class Engine:
         while True:
             await self._woken.wait()
             self._woken.clear()
-            wait = self._settings.batch_wait_seconds
-            if wait and len(self._busy) < min(self._open_lanes, self._settings.max_batch):
-                await asyncio.sleep(wait)
-            while lanes := self._may_run():  # what came during a batch has waited long enough
-                await self._step(lanes)
-            self._woken.clear()
+            while self._may_run():
+                await self._gather()
+                await self._step(self._may_run())
+
+    async def _gather(self) -> None:
+        """Space batches out, so that they grow with the load. A snippet that finds the device
+        idle does not wait, and nor does one that no other stream could join."""
+        wait = self._began_at + self._settings.batch_wait_seconds - time.monotonic()
+        if wait > 0 and len(self._busy) < min(self._open_lanes, self._settings.max_batch):
+            await asyncio.sleep(wait)
 
     def _may_run(self) -> Collection[Lane]:
         """While the journal is full, only the streams that are closing."""
@@ -92,54 +96,61 @@ class Engine:
 
     async def _step(self, lanes: Collection[Lane]) -> None:
         now, max_lag = time.monotonic(), self._settings.max_lag_seconds
-        self._held_at = min(self._held_at, now)
+        self._began_at, self._held_at = now, min(self._held_at, now)
         stale_before = now - max_lag + min(self._batch_seconds, max_lag / 2)
         for lane in (lane for lane in lanes if lane.live):
             if now - self._held_at < max_lag:
                 lane.shed(stale_before, "the event store was down")
             elif lane.shed(stale_before):
                 self._shed_at = now
-        chosen = choose_batch(lanes, self._share_of_batch, now)
+        chosen = choose_batch(lanes, self._shares_of_batch(), now)
         self._busy = {lane for lane in self._busy if lane.waiting.items}
         batch = [Entry(lane.track, work) for lane, work in chosen]
         failure = None
         try:
-            loop = asyncio.get_running_loop()
-            costs = await loop.run_in_executor(
+            await asyncio.get_running_loop().run_in_executor(
                 self._device_thread, run_batch, batch, self._settings.checkpoint_seconds
             )
-            self._snippet_seconds.update(costs)
         except Exception as error:
             log.exception("A batch failed.")
             failure = error
         if jobs := sum(isinstance(work, Job) for _, work in chosen):
             self._batch_seconds = time.monotonic() - now
             self._metrics.batch_size.observe(jobs)
-        for (lane, work), entry in zip(chosen, batch, strict=True):
-            self._deliver(lane, work, entry, failure)
+        for (lane, _), entry in zip(chosen, batch, strict=True):
+            self._deliver(lane, entry, failure)
 
-    def _deliver(self, lane: Lane, work: Work, entry: Entry, failure: Exception | None) -> None:
+    def _deliver(self, lane: Lane, entry: Entry, failure: Exception | None) -> None:
         try:
-            for result in entry.results:
-                lane.report(result)
+            if entry.handover:
+                lane.report(entry.handover)
+            if entry.outcome:
+                lane.report(entry.outcome)
+            else:
+                lane.failure = failure
         except Exception as error:
             log.exception("A result could not be reported.")
             lane.failure = error
-        if not any(isinstance(result, Outcome) for result in entry.results):
-            lane.failure = failure
-        if isinstance(work, Finish):
+        if isinstance(entry.work, Finish):
             self._open_lanes -= 1
             lane.closed.set()
 
-    def _share_of_batch(self, lane: Lane, work: Work) -> float:
-        if not isinstance(work, Job):
-            return 0.0
-        share = 1 / self._settings.max_batch
-        if isinstance(work.content, Snippet) and (backbone := lane.track.model.backbone):
-            budget = self._settings.max_lag_seconds * BATCH_SHARE_OF_LAG
-            cost = self._snippet_seconds.get(backbone, budget)
-            return max(share, 1 / backbone.batch_size, cost / budget)
-        return share
+    def _shares_of_batch(self) -> Callable[[Lane, Work], float]:
+        """How much of the next batch each piece of work fills, by count or else by time."""
+        budget = self._settings.max_lag_seconds * BATCH_SHARE_OF_LAG
+
+        @cache
+        def share(model: LoadedModel, is_video: bool) -> float:
+            if is_video and model.backbone:
+                most = min(self._settings.max_batch, model.backbone.batch_size)
+                return min(1, max(1 / most, (model.embed_seconds + model.step_seconds) / budget))
+            return min(1, max(1 / MOST_FEATURES, model.step_seconds / budget))
+
+        return lambda lane, work: (
+            share(lane.track.model, isinstance(work.content, Snippet))
+            if isinstance(work, Job)
+            else 0.0
+        )
 
     def _wake(self, lane: Lane) -> None:
         self._busy.add(lane)

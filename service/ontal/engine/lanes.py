@@ -25,6 +25,7 @@ class Lane:
         wake: Callable[["Lane"], None],
     ) -> None:
         self.track = track
+        self.stride_seconds = track.model.manifest.recipe.stride_seconds
         self.live = live
         self.report = report
         self.covered_seconds = start_seconds
@@ -33,19 +34,22 @@ class Lane:
         self.served_at = time.monotonic()
         self.closed = asyncio.Event()
         self.failure: Exception | None = None
-        self._recipe = track.model.manifest.recipe
+        self._clip_frames = track.model.manifest.recipe.clip_frames
         self._capacity = capacity
         self._wake = wake
         self._skipped_pictures: tuple[Picture, ...] = ()
 
     async def add(self, content: Snippet | np.ndarray, arrived_at: float) -> None:
         """Queue the next snippet, waiting while the lane is full."""
-        await self.waiting.until(lambda: len(self.waiting.items) < self._capacity)
+        if len(self.waiting.items) >= self._capacity:
+            # For half of it, so that a fast file is not woken for every snippet.
+            await self.waiting.until(lambda: len(self.waiting.items) <= self._capacity // 2)
         if self.failure:
             raise self.failure
-        stride = self._recipe.stride_seconds
-        end = content.end_seconds if isinstance(content, Snippet) else self.covered_seconds + stride
-        self.skip_to(end - stride, "no video")
+        end = self.covered_seconds + self.stride_seconds
+        if isinstance(content, Snippet):
+            end = content.end_seconds
+            self.skip_to(end - self.stride_seconds, "no video")
         self._put(Job(content, self.covered_seconds, end, arrived_at, time.monotonic()))
         self.covered_seconds = end
 
@@ -56,7 +60,7 @@ class Lane:
 
     def take(self) -> Work:
         work = self.waiting.take()
-        if isinstance(work, Job) and isinstance(work.content, Snippet) and self._skipped_pictures:
+        if self._skipped_pictures and isinstance(work, Job) and isinstance(work.content, Snippet):
             self._keep_pictures(work.content)
             work.content = replace(work.content, pictures=self._skipped_pictures)
             self._skipped_pictures = ()
@@ -111,4 +115,4 @@ class Lane:
         """A snippet holds only its new pictures, so the next clip needs those that were skipped."""
         if isinstance(content, Snippet):
             pictures = self._skipped_pictures + content.pictures
-            self._skipped_pictures = pictures[-self._recipe.clip_frames :]
+            self._skipped_pictures = pictures[-self._clip_frames :]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
@@ -12,9 +13,9 @@ import torch
 
 from ontal.errors import NotReady
 from ontal_models.backbones.backbone import Backbone
+from ontal_models.detector import Detector, StepModel
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
-from ontal_models.oat.detector import Detector, StepModel
 from ontal_models.prompts.actions import NOTICE
 from ontal_models.prompts.model import PromptModels
 from ontal_models.recipe import FeatureRecipe
@@ -33,7 +34,9 @@ class LoadedModel:
     manifest: Manifest
     detector: Detector
     backbone: Backbone | None  # None for a model trained from .npy features
-    device: torch.device
+    # What a snippet cost in the latest batch, by which the engine sizes the next.
+    embed_seconds: float = math.inf
+    step_seconds: float = 0.0
 
     def reads_like(self, other: "LoadedModel") -> bool:
         """Whether both models make the same features from a stream."""
@@ -170,4 +173,4 @@ class ModelPool:
         except torch.OutOfMemoryError:
             raise NotReady(f"{model.manifest.reference} does not fit in memory.") from None
         log.info("Loaded %s.", model.manifest.reference)
-        return LoadedModel(model.manifest, detector, backbone, compute.device)
+        return LoadedModel(model.manifest, detector, backbone)

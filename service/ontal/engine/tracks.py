@@ -1,14 +1,14 @@
 """One stream's state on the device. Its methods run on the engine's thread."""
 
+import random
 import struct
 import time
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ontal.engine.models import LoadedModel
-from ontal.engine.work import BRIDGED_SNIPPETS, Handover, Outcome
+from ontal.engine.work import BRIDGED_SNIPPETS, Handover
 from ontal_models.backbones.backbone import ClipHistory
 from ontal_models.oat.detections import Detection, StreamOptions
 from ontal_models.video.snippets import Gap
@@ -17,6 +17,7 @@ from ontal_models.video.snippets import Gap
 MOST_UNSAVED_SNIPPETS = 128
 # Bridged snippets, and the size of the last feature. That feature and the detector's state follow.
 HEADER = struct.Struct("<II")
+CLOSED = -1  # in place of a slot
 
 
 @dataclass(frozen=True)
@@ -33,39 +34,40 @@ class Track:
         self.options = options
         self.history = ClipHistory()
         self.successor: Successor | None = None
-        self.idle = not saved
+        self.slot = CLOSED
+        self.feature = np.empty(0, np.float32)  # the newest
+        self._idle = not saved  # known only while a successor waits
         self._saved = saved
         self._saved_at = time.monotonic()
+        # Streams that open together, as after a restart, must not all be saved together.
+        self._share_of_interval = random.random()
         self._unsaved_snippets = 0
-        self._slot: int | None = None
-        self._last_feature: torch.Tensor | None = None
         self._bridged = 0
 
     def restore(self) -> None:
         """Take up the saved state, before the first work."""
-        saved, self._saved = self._saved, b""
-        if saved:
+        if self._saved:
+            saved, self._saved = self._saved, b""
             self._bridged, width = HEADER.unpack_from(saved)
-            feature = np.frombuffer(saved, "<f4", width, HEADER.size)
-            self._slot = self.model.detector.restore(self.options, saved[HEADER.size + 4 * width :])
-            self._last_feature = torch.tensor(feature, device=self.model.device)
-            self.idle = self.model.detector.is_idle(self._slot)
+            self.feature = np.frombuffer(saved, "<f4", width, HEADER.size)
+            self.slot = self.model.detector.restore(self.options, saved[HEADER.size + 4 * width :])
+            self._idle = bool(self.successor) and self.model.detector.is_idle(self.slot)
 
-    def is_due(self, seconds: float) -> bool:
-        is_old = time.monotonic() - self._saved_at >= seconds
-        return is_old or self._unsaved_snippets >= MOST_UNSAVED_SNIPPETS
+    def is_due(self, now: float, seconds: float) -> bool:
+        share = self._share_of_interval
+        is_old = now - self._saved_at >= seconds * share
+        return is_old or self._unsaved_snippets >= MOST_UNSAVED_SNIPPETS * share
 
     def save(self) -> bytes:
-        self._saved_at, self._unsaved_snippets = time.monotonic(), 0
-        if self._slot is None or self._last_feature is None:
+        self._saved_at, self._unsaved_snippets, self._share_of_interval = time.monotonic(), 0, 1
+        if self.slot == CLOSED:
             return b""
-        feature = self._last_feature.cpu().numpy().astype("<f4")
-        header = HEADER.pack(self._bridged, len(feature))
-        return header + feature.tobytes() + self.model.detector.save(self._slot)
+        header = HEADER.pack(self._bridged, len(self.feature))
+        return header + self.feature.astype("<f4").tobytes() + self.model.detector.save(self.slot)
 
     def due_successor(self) -> LoadedModel | None:
         successor = self.successor  # read once, since the event loop sets it
-        if successor and (self.idle or time.monotonic() >= successor.deadline):
+        if successor and (self._idle or time.monotonic() >= successor.deadline):
             return successor.model if successor.model is not self.model else None
         return None
 
@@ -74,38 +76,31 @@ class Track:
         successor = self.due_successor()
         if successor is None or not successor.reads_like(self.model):
             return None
-        slot = None
-        if self._slot is not None:
-            recent = self.model.detector.recent_features(self._slot)
+        slot = CLOSED
+        if self.slot != CLOSED:
+            recent = self.model.detector.recent_features(self.slot)
             slot = successor.detector.open(self.options, seconds, recent_features=recent)
         handover = Handover(self.model.manifest, self.close())
-        self.model, self._slot = successor, slot
+        self.model, self.slot = successor, slot
         return handover
 
-    def slot_at(self, seconds: float) -> int:
-        if self._slot is None:
-            self._slot = self.model.detector.open(self.options, seconds)
-        return self._slot
+    def take(self, feature: np.ndarray, start_seconds: float) -> None:
+        """Get ready for a step on this feature."""
+        if self.slot == CLOSED:
+            self.slot = self.model.detector.open(self.options, start_seconds)
+        self.feature, self._bridged = feature, 0
 
-    def stepped(self, feature: torch.Tensor) -> None:
-        assert self._slot is not None
-        self._last_feature, self._bridged = feature, 0
-        self._unsaved_snippets += 1
-        self.idle = self.model.detector.is_idle(self._slot)
-
-    def cross(self, gap: Gap) -> Outcome:
-        """Repeat the last feature over a short gap. A long one closes the open actions."""
-        manifest = self.model.manifest
-        missing = round((gap.end_seconds - gap.start_seconds) / manifest.recipe.stride_seconds)
+    def bridge(self, gap: Gap) -> int | None:
+        """How often to repeat the last feature over a short gap. None for a long one."""
+        stride = self.model.manifest.recipe.stride_seconds
+        missing = round((gap.end_seconds - gap.start_seconds) / stride)
         self._bridged += missing
-        if self._slot is None or self._last_feature is None or self._bridged > BRIDGED_SNIPPETS:
-            return Outcome(gap, manifest, self.close())
-        detections = []
-        for _ in range(missing):
-            [step] = self.model.detector.step([self._slot], self._last_feature[None])
-            detections += step.detections
-        return Outcome(gap, manifest, detections)
+        return None if self.slot == CLOSED or self._bridged > BRIDGED_SNIPPETS else missing
+
+    def stepped(self) -> None:
+        self._unsaved_snippets += 1
+        self._idle = bool(self.successor) and self.model.detector.is_idle(self.slot)
 
     def close(self, end_seconds: float | None = None) -> list[Detection]:
-        slot, self._slot, self.idle = self._slot, None, True
-        return [] if slot is None else self.model.detector.close(slot, end_seconds)
+        slot, self.slot, self._idle = self.slot, CLOSED, True
+        return [] if slot == CLOSED else self.model.detector.close(slot, end_seconds)

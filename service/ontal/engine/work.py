@@ -1,6 +1,6 @@
 """What streams hand to the engine, and what they get back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,11 +39,10 @@ Work = Job | Gap | Finish
 class Outcome:
     work: Work  # a job that failed comes back as a gap
     model: Manifest
-    detections: list[Detection] = field(default_factory=list)
-    scores: np.ndarray | None = None
-    started_at: float = 0.0
+    detections: list[Detection]
     backbone_seconds: float = 0.0
     head_seconds: float = 0.0
+    scores: np.ndarray | None = None
     failed: bool = False  # the detector's state was lost
     checkpoint: bytes | None = None  # the track's state after this work, where one is due
 

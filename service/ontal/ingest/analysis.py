@@ -51,6 +51,7 @@ class VideoAnalysis:
         self._config: CodecConfig | None = None
         self._last_batch: list[Video | Skipped] = []
         self._crashes = 0
+        self._stated_seconds = 0.0
 
     async def run(self, source: AsyncGenerator[Video]) -> None:
         """If the source fails, what it gave is analysed first, and then its error is raised."""
@@ -117,17 +118,22 @@ class VideoAnalysis:
         if opening:
             await self._submit(await decoder(opening), lane, time.monotonic())
         while (more := await self._inbox.waiting.has_more()) and not self._must_change(lane):
+            if self._config and self._source_offset is not None:
+                end = lane.covered_seconds + lane.stride_seconds + self._source_offset
+                await self._inbox.gather(end, float(self._config.time_base))
             arrivals = self._inbox.take_batch()
             self._last_batch = [arrival.video for arrival in arrivals]
             self._remember(self._last_batch)
             await self._submit(await decoder(self._last_batch), lane, arrivals[0].at)
         decoded, state = await decoder(None), self._stream.run.state
         # A run that resumes after its last snippet sees no frame that would tell it the end.
-        stride = lane.track.model.manifest.recipe.stride_seconds
+        stride = lane.stride_seconds
         if state.end_seconds is None or not 0 <= decoded.seconds - state.end_seconds < stride:
             state.end_seconds = decoded.seconds
         await self._submit(decoded, lane, time.monotonic())
         lane.end_seconds = state.end_seconds
+        if not more:
+            lane.skip_to(math.ceil(self._stated_seconds / stride) * stride, "the file is cut short")
         self._last_batch, self._skipped_because = [], "the model changed"
         return not more
 
@@ -150,6 +156,7 @@ class VideoAnalysis:
             elif isinstance(video, RawFrame):
                 seconds = video.seconds
             elif self._config:
+                self._stated_seconds = video.stated_seconds or self._stated_seconds
                 if video.new_extradata:
                     self._config = replace(self._config, extradata=video.new_extradata)
                 if self._source_offset is None and video.keyframe and video.pts is not None:
@@ -159,7 +166,7 @@ class VideoAnalysis:
 
     async def _submit(self, decoded: Decoded, lane: Lane, arrived_at: float) -> None:
         self._stream.status.decoder = decoded.decoder
-        stride = lane.track.model.manifest.recipe.stride_seconds
+        stride = lane.stride_seconds
         for item in decoded.output:
             if isinstance(item, Gap):
                 lane.skip_to(item.start_seconds, self._skipped_because)

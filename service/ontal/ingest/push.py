@@ -11,6 +11,7 @@ from ontal.events.subscriptions import MAX_UNREAD, Subscriber
 from ontal.ingest import requests
 from ontal.ingest.analysis import VideoAnalysis
 from ontal.ingest.resuming import begin_push, lead_seconds, missed_events
+from ontal.ingest.silence import SilenceLimit
 from ontal.ingest.stream import Stream
 from ontal.ingest.streams import Streams
 from ontal.ingest.worker_jobs import Video, demux_bytes
@@ -29,6 +30,7 @@ class Push:
     def __init__(self, streams: Streams, incoming: AsyncIterator[pb.PushRequest]) -> None:
         self._streams, self._incoming = streams, incoming
         self._idle_seconds = streams.pipeline.settings.idle_seconds
+        self._silence = SilenceLimit(self._idle_seconds)
         self._sender = Subscriber(snippets=False)
         self._opening = pb.PushOpen()
         self._stream: Stream | None = None
@@ -126,11 +128,13 @@ class Push:
     async def _unpack(self, first: pb.PushRequest) -> AsyncGenerator[Video]:
         kinds = ("frame",) if first.HasField("frame") else ("format", "packets")
         async for request in self._continuing(first, *kinds):
-            await self._let_sender_read()
-            if request.HasField("format"):
-                yield requests.read_format(request.format)
-            elif request.HasField("frame"):
-                yield requests.read_frame(request.frame)
+            if not request.HasField("packets"):
+                await self._let_sender_read()
+                yield (
+                    requests.read_frame(request.frame)
+                    if request.HasField("frame")
+                    else requests.read_format(request.format)
+                )
             for packet in request.packets.packets:
                 await self._let_sender_read()
                 yield requests.read_packet(packet)
@@ -175,8 +179,7 @@ class Push:
 
     async def _receive(self) -> pb.PushRequest | None:
         try:
-            async with asyncio.timeout(self._idle_seconds):
-                request = await anext(self._incoming, None)
+            request = await self._silence.wait_for(anext(self._incoming, None))
         except TimeoutError:
             raise IdleTooLong(f"The sender sent nothing for {self._idle_seconds:g} s.") from None
         if request is None and self._opening.will_resume:

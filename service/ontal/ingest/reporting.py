@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from ontal.engine.work import Job, Outcome, Result
 from ontal.events.checkpoints import Checkpoint, RunState
-from ontal.events.journal import Message, Writer
+from ontal.events.journal import Message, Writer, set_seconds
+from ontal.events.kinds import kind_of
 from ontal.events.runs import Run
 from ontal.events.subscriptions import Subscriber
 from ontal.ingest.glimpses import Glimpses
@@ -95,8 +96,7 @@ class Reporter:
     def deliver(self, message: Message) -> None:
         """Called once the message, or every event before it, has been stored."""
         if isinstance(message, pb.Event):
-            kind = pb.EventKind.Name(message.kind).removeprefix("EVENT_KIND_").lower()
-            self._pipeline.metrics.count_event(kind, message.label)
+            self._pipeline.metrics.count_event(kind_of(message), message.label)
         if not isinstance(message, pb.ResumePoint):
             self._pipeline.subscriptions.publish(message)
         if self.sender:
@@ -112,16 +112,16 @@ class Reporter:
         self.status.analysed_seconds += job.end_seconds - job.start_seconds
 
     def _report_snippet(self, job: Job, outcome: Outcome) -> None:
-        lag = time.monotonic() - job.arrived_at
-        self.status.lag.FromNanoseconds(round(lag * 1e9))
-        stages = {
-            "decode": job.queued_at - job.arrived_at,
-            "queue": outcome.started_at - job.queued_at,
-            "backbone": outcome.backbone_seconds,
-            "head": outcome.head_seconds,
-        }
-        for stage, seconds in (*stages.items(), ("total", lag)):
-            self._pipeline.metrics.stages[stage].observe(seconds)
+        """All the time that the server did not spend on the snippet itself counts as `queue`."""
+        lag, decode = time.monotonic() - job.arrived_at, job.queued_at - job.arrived_at
+        backbone, head = outcome.backbone_seconds, outcome.head_seconds
+        stages = {"decode": decode, "backbone": backbone, "head": head}
+        stages["queue"] = lag - decode - backbone - head
+        set_seconds(self.status.lag, lag)
+        histograms = self._pipeline.metrics.stages
+        histograms["total"].observe(lag)
+        for stage, seconds in stages.items():
+            histograms[stage].observe(seconds)
         if (self.sender and self.sender.snippets) or self._pipeline.subscriptions.want_snippets:
             assert outcome.scores is not None
             snippet = pb.Snippet(
@@ -131,5 +131,5 @@ class Reporter:
                 scores=dict(zip(outcome.model.classes, outcome.scores.tolist(), strict=True)),
             )
             for stage, seconds in stages.items():
-                getattr(snippet, stage).FromNanoseconds(round(seconds * 1e9))
+                set_seconds(getattr(snippet, stage), seconds)
             self.writer.pass_on(snippet)

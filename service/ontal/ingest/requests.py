@@ -87,7 +87,7 @@ def read_features(message: pb.Features, model: Manifest) -> np.ndarray:
     if len(values) % (4 * width):
         raise InputError(f"{len(values)} bytes are not whole rows of {width} 32-bit floats.")
     rows = np.frombuffer(values, "<f4").reshape(-1, width)
-    if not (np.abs(rows) <= MAX_FEATURE_VALUE).all():
+    if values and not np.abs(rows).max() <= MAX_FEATURE_VALUE:
         raise InputError(f"The features hold NaN, infinity or a value over {MAX_FEATURE_VALUE:g}.")
     return rows
 
@@ -144,6 +144,7 @@ def read_packet(message: pb.Packet) -> Packet:
         corrupt=message.corrupt,
         new_extradata=message.new_extradata,
         audio=tuple(AudioPacket(each.data, each.pts) for each in message.audio),
+        stated_seconds=min(max(0.0, message.stated_seconds), 1e9),
     )
 
 

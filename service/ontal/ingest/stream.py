@@ -35,7 +35,9 @@ class Stream:
         self.pipeline, self.config, self.live, self.pulled = pipeline, config, live, pulled
         self.reporter = Reporter(pipeline, config, live, pulled)
         self.status, self.glimpses = self.reporter.status, self.reporter.glimpses
-        self.recorder = pipeline.clips.recorder(live, lambda: self.run.position_seconds, config.crop)
+        self.recorder = pipeline.clips.recorder(
+            live, lambda: self.run.position_seconds, config.crop
+        )
         self.model: LoadedModel | None = None  # the newest version that suits this stream
         self.stopped_by: InputError | None = None
         self.has_begun = asyncio.Event()  # or has failed to

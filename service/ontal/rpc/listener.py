@@ -7,11 +7,11 @@ import grpc
 from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
-from ontal.clips.servicer import ClipServicer
 from ontal.events.subscriptions import MAX_SUBSCRIBERS
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.streams import Streams
 from ontal.rpc.access import Access, AccessInterceptor, grpc_credentials
+from ontal.rpc.clips import ClipServicer
 from ontal.rpc.probes import report_health
 from ontal.rpc.servicer import Servicer
 from ontal_client.v1.clips_pb2_grpc import add_ClipServiceServicer_to_server

@@ -955,7 +955,7 @@ class Snippet(_message.Message):
 
     @_builtins.property
     def queue(self) -> _duration_pb2.Duration:
-        """The wait for a batch."""
+        """The wait for a batch, and for the other work in it."""
 
     @_builtins.property
     def backbone(self) -> _duration_pb2.Duration:
