@@ -13,6 +13,7 @@ import av
 import numpy as np
 from playwright.sync_api import Browser
 
+from benchmarks.long_videos import repeat
 from ontal.demo.scene import Scene
 from tests.browser import running_chromium
 from tests.drawn_videos import write_video
@@ -46,21 +47,6 @@ def draw_clip(path: Path) -> Path:
 
     options = {"keyframe_interval": 60, "b_frames": 2, "draw": draw, "prepare": compress}
     return write_video(path, CLIP_SECONDS, 30, 1280, 720, **options)
-
-
-def repeat(clip: Path, target: Path, seconds: float) -> None:
-    with av.open(clip) as reading, av.open(target, "w") as writing:
-        source = reading.streams.video[0]
-        track = writing.add_stream_from_template(source)
-        packets = [each for each in reading.demux(source) if each.size]
-        length = max(each.pts + each.duration for each in packets) - packets[0].pts
-        for turn in range(round(seconds / (length * source.time_base))):
-            for each in packets:
-                packet = av.Packet(bytes(each))
-                packet.pts, packet.dts = each.pts + turn * length, each.dts + turn * length
-                packet.time_base, packet.duration = source.time_base, each.duration
-                packet.is_keyframe, packet.stream = each.is_keyframe, track
-                writing.mux(packet)
 
 
 def measure(browser: Browser, name: str, folder: Path, options: list[str], pace: float) -> None:

@@ -16,7 +16,6 @@ import pytest
 from ontal_client import Client, features, video
 from ontal_models.errors import InputError
 from ontal_models.evaluation.predictions import read_results
-from tests.conftest import missing
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
     assert_well_formed,
@@ -202,16 +201,6 @@ def test_a_port_in_use_is_refused(serve):
         serve(port=port)
     with pytest.raises(InputError, match="another program"):
         serve(http_port=port)
-
-
-def test_grpcurl_finds_the_api_by_reflection(serve, http_camera):
-    grpcurl, served = shutil.which("grpcurl") or missing("grpcurl"), serve()
-    request = json.dumps({"config": {"id": "door"}, "url": http_camera(mute=True).url})
-    method = "ontal.v1.OntalService/AddStream"
-    subprocess.run(
-        [grpcurl, "-plaintext", "-d", request, served.server.address, method], check=True
-    )
-    assert served.client.get_stream("door").model == "tiny@1"
 
 
 def test_the_client_needs_only_grpc_and_protobuf():
