@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ontal.events import log as event_log
+from ontal.events import retention
 from ontal.outputs import delivery
 from ontal.outputs.service import read_receivers
 from ontal.settings import ServerSettings
@@ -123,7 +123,7 @@ def test_one_worker_of_two_delivers_and_the_other_takes_over(redis, endpoint, se
 def test_a_receiver_that_retention_overtook_goes_on_loudly(
     endpoint, serve, rows, monkeypatch, caplog
 ):
-    monkeypatch.setattr(event_log, "TRIM_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(retention, "TRIM_EVERY_SECONDS", 0.05)
     receiver = endpoint(status=500)
     served = serve(webhook=[receiver.url], webhook_secret=OLD, retention_events=3)
     sent = ids(push(served.client, rows()))

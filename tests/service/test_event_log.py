@@ -11,7 +11,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from ontal.events import log
+from ontal.events import retention
 from ontal.events.stores import sqlite_file
 from ontal.ingest import streams
 from ontal_client import COMPLETED, GAP, AsyncClient, features, video
@@ -118,7 +118,7 @@ def test_watch_replays_and_filters(serve, ontal, rows):
 
 
 def test_a_reader_that_stalls_catches_up_or_is_told_what_expired(serve, rows, monkeypatch, stack):
-    monkeypatch.setattr(log, "TRIM_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(retention, "TRIM_EVERY_SECONDS", 0.05)
     served = serve()
     options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
     channel = stack.enter_context(grpc.insecure_channel(served.server.address, options))

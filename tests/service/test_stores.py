@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 
 from ontal.errors import CursorExpired, LeaseLost, NotReady, StoreDown
 from ontal.events import log as log_module
+from ontal.events import retention
 from ontal.events.cursors import parse_cursor, position_at
 from ontal.events.leases import Leases
 from ontal.events.log import EventLog
-from ontal.events.stores.interface import Commit
+from ontal.events.retention import Retention
+from ontal.events.stores.interface import Commit, Revision
 from ontal.events.stores.opening import open_store
-from ontal_client import COMPLETED, GAP, STARTED, Event
+from ontal_client import COMPLETED, GAP, OFFLINE, STARTED, Event
 from ontal_client.v1.ontal_pb2 import EventFilter
 from ontal_models.errors import InputError
 from tests.service.live_sources import free_ports
@@ -190,6 +192,59 @@ def test_retention_expires_only_the_cursors_that_would_miss_events(store, write,
     assert numbers(read_all(run, store, cursors[4])) == [6]
 
 
+def gaps_of(stream, seconds, run="run"):
+    return [
+        Event(stream=stream, run=run, kind=GAP, start_seconds=at, end_seconds=at + 1)
+        for at in seconds
+    ]
+
+
+@pytest.mark.parametrize("batch", [12, 2000])
+def test_a_flood_of_gaps_is_merged_and_spares_actions(store, write, run, monkeypatch, batch):
+    monkeypatch.setattr(retention, "MERGED_AT_ONCE", batch)
+    keeper, cursors = Retention(store, 30, 20), [run(EventLog(store).head())]
+    run(write([gap for number in range(12) for gap in gaps_of("push", [0], str(number))]))
+    for number in range(20):
+        seconds = range(10 * number, 10 * number + 10)
+        flood = [gap for at in seconds for id in "ab" for gap in gaps_of(id, [at])]
+        run(write([*numbered(number), Event(stream="a", run="run", kind=OFFLINE), *flood]))
+        cursors.append(read_all(run, store)[-15].cursor)  # of a gap that will be merged away
+        run(keeper.trim())
+    events = read_all(run, store, limit=7)
+    assert numbers(each for each in events if each.label) == list(range(20))
+    assert len(events) - 20 == run(store.count_notices()) <= 30
+    for id in "ab":
+        gaps = read_all(run, store, filter=EventFilter(streams=[id], kinds=[GAP]))
+        assert gaps[0].reason == retention.MERGED
+        assert [0, *(gap.end_seconds for gap in gaps)] == [*(g.start_seconds for g in gaps), 200]
+    for cursor in cursors:
+        later = [each for each in events if parse_cursor(each.cursor) > parse_cursor(cursor)]
+        assert read_all(run, store, cursor) == later
+    run(write(numbered(20, 21)))
+    run(keeper.trim())
+    assert numbers(each for each in read_all(run, store) if each.label) == list(range(2, 22))
+    with pytest.raises(CursorExpired):
+        read_all(run, store, cursors[1])
+
+
+def test_gaps_that_cannot_be_merged_are_bounded_too(store, write, run, monkeypatch):
+    monkeypatch.setattr(retention, "SPARE_NOTICES", 5)
+    run(write([gap for number in range(30) for gap in gaps_of("push", [0], str(number))]))
+    run(Retention(store, 30, 10).trim())
+    assert [int(event.run) for event in read_all(run, store)] == list(range(15, 30))
+
+
+def test_a_merge_that_another_server_has_outdated_changes_nothing(store, write, run):
+    run(write(gaps_of("a", range(3))))
+    rows = run(store.scan(0, 3)).rows
+    run(store.revise(list(retention.merged(rows[:2]))))
+    run(store.revise([Revision(*rows[2], None), Revision(*rows[1], None)]))
+    assert [(each.start_seconds, each.end_seconds) for each in read_all(run, store)] == [
+        (0, 2),
+        (2, 3),
+    ]
+
+
 def test_a_follower_hears_another_connection(connect, write, run):
     log = EventLog(connect())
 
@@ -257,7 +312,7 @@ def test_what_is_not_a_store_is_refused_and_left_alone(tmp_path, redis, run):
             pass
 
     (tmp_path / "text").write_text("not a database" * 100)
-    for name, statement in (("other", "CREATE TABLE t (a)"), ("newer", "PRAGMA user_version = 2")):
+    for name, statement in (("other", "CREATE TABLE t (a)"), ("newer", "PRAGMA user_version = 99")):
         with closing(sqlite3.connect(tmp_path / name)) as db:
             db.execute(statement)
     for name, words in (("text", "not a database"), ("other", "another"), ("newer", "newer")):
@@ -266,7 +321,7 @@ def test_what_is_not_a_store_is_refused_and_left_alone(tmp_path, redis, run):
             run(attempt(tmp_path / name))
         assert (tmp_path / name).read_bytes() == content
     with redis.connect() as client:
-        client.hset("ontal:meta", "version", 2)
+        client.hset("ontal:meta", "version", 99)
     closed = f"redis://:hunter2@127.0.0.1:{free_ports(1)[0]}"
     for url, kind in (
         (redis.url, NotReady),

@@ -2,12 +2,9 @@
 
 import asyncio
 import heapq
-import logging
 import time
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
 
 from ontal.errors import CursorExpired, LeaseLost, StoreDown
 from ontal.events.cursors import LAST_POSITION, format_cursor, parse_cursor, position_at, stamp
@@ -15,13 +12,9 @@ from ontal.events.filters import Selection
 from ontal.events.stores.interface import Lease, Store
 from ontal_client.v1 import ontal_pb2 as pb
 
-log = logging.getLogger(__name__)
-
 # However rare the filter, a page looks at no more events than this, which bounds its time.
 SEARCHED_PER_PAGE = 2000
 RETRY_SECONDS = 0.25
-TRIM_EVERY_SECONDS = 10.0
-TRIMMED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -108,19 +101,3 @@ class EventLog:
     async def save_cursor(self, lease: Lease, cursor: str) -> None:
         if not await self._store.put("cursors", lease.name, cursor.encode(), lease=lease):
             raise LeaseLost(f"Another server has taken over {lease.name}.")
-
-    async def keep_trimming(self, days: float, max_events: int) -> NoReturn:
-        has_warned = False
-        while True:
-            await asyncio.sleep(TRIM_EVERY_SECONDS)
-            before = position_at(time.time() - min(days * 86_400, time.time()))
-            with suppress(StoreDown):
-                while await self._store.trim(before, 2**53, TRIMMED_AT_ONCE):
-                    pass
-                while await self._store.trim(before, max_events, TRIMMED_AT_ONCE):
-                    if not has_warned:
-                        has_warned = True
-                        log.warning(
-                            "The log holds its %d events, so some go before their %g days are up.",
-                            *(max_events, days),
-                        )

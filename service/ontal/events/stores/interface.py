@@ -8,7 +8,7 @@ from typing import Literal
 from ontal.events.filters import Index
 from ontal_client.v1 import ontal_pb2 as pb
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A sender that missed the end of its run can still ask for it this long afterwards.
 RELEASED_CHECKPOINT_SECONDS = 86_400
 
@@ -49,6 +49,15 @@ class Scan:
     head: int  # the newest position, or the floor of an empty log
 
 
+@dataclass(frozen=True)
+class Revision:
+    """Of a stored notice, which is an event with no class."""
+
+    position: int
+    old: bytes
+    new: bytes | None  # None deletes it
+
+
 class Store(ABC):
     @abstractmethod
     async def commit(self, commits: Sequence[Commit]) -> list[int | None]:
@@ -69,7 +78,16 @@ class Store(ABC):
 
     @abstractmethod
     async def trim(self, before: int, keep: int, limit: int) -> int:
-        """Delete up to `limit` events that lie before a position or outside the newest `keep`."""
+        """Delete up to `limit` of the oldest events, while they lie before a position or the log
+        has more than `keep` with a class."""
+
+    @abstractmethod
+    async def count_notices(self) -> int:
+        """The events with no class."""
+
+    @abstractmethod
+    async def revise(self, revisions: Sequence[Revision]) -> None:
+        """All of them, or none if another server has changed any since it was read."""
 
     @abstractmethod
     async def checkpoint(self, name: str) -> bytes | None:

@@ -14,6 +14,8 @@ local function parse_id(id)
 end
 
 local META, LOG, EVENTS, LEASES = 'ontal:meta', 'ontal:log', 'ontal:events', 'ontal:leases'
+-- An entry of a stream cannot change, so a merged gap's new content is kept beside the log.
+local NOTICES, REVISED = 'ontal:label:', 'ontal:revised'
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local operation, version = take(), take()
@@ -66,6 +68,10 @@ local function commit_one()
   return position
 end
 
+local function content(entry)
+  return entry[2][6] == '' and redis.call('HGET', REVISED, entry[1]) or entry[2][2]
+end
+
 local operations = {}
 
 function operations.version() return redis.call('HGET', META, 'version') end
@@ -84,7 +90,7 @@ function operations.scan()
   local places, events = {}, {}
   for i, entry in ipairs(entries) do
     if key ~= LOG then entry = redis.call('XRANGE', LOG, entry[1], entry[1])[1] end
-    events[i] = entry[2][2]
+    events[i] = content(entry)
     places[i] = entry[1] .. '-' .. #events[i]
   end
   local ends = redis.call('HMGET', META, 'floor', 'head')
@@ -93,11 +99,13 @@ end
 
 function operations.trim()
   local before_ms, before_count = parse_id(take())
-  local surplus, limit = redis.call('XLEN', LOG) - take(), take()
+  local surplus, limit = redis.call('XLEN', LOG) - redis.call('XLEN', NOTICES) - take(), take()
   local keys, floor, deleted = { [LOG] = true, [EVENTS] = true }, nil, 0
   for i, entry in ipairs(redis.call('XRANGE', LOG, '-', '+', 'COUNT', limit)) do
     local ms, count = parse_id(entry[1])
-    if i > surplus and (ms > before_ms or (ms == before_ms and count >= before_count)) then break end
+    local is_recent = ms > before_ms or (ms == before_ms and count >= before_count)
+    if is_recent and surplus <= 0 then break end
+    if entry[2][6] == '' then redis.call('HDEL', REVISED, entry[1]) else surplus = surplus - 1 end
     keys['ontal:stream:' .. entry[2][4]], keys['ontal:label:' .. entry[2][6]] = true, true
     floor, deleted = entry[1], i
   end
@@ -110,6 +118,26 @@ function operations.trim()
   end
   redis.call('HSET', META, 'floor', floor)
   return deleted
+end
+
+function operations.count_notices() return redis.call('XLEN', NOTICES) end
+
+function operations.revise()
+  local revisions = {}
+  while taken < #ARGV do
+    local id, old, new = take(), take(), take()
+    local entry = redis.call('XRANGE', LOG, id, id)[1]
+    if not entry or content(entry) ~= old then return end
+    revisions[#revisions + 1] = { id = id, new = new, index = 'ontal:stream:' .. entry[2][4] }
+  end
+  for _, each in ipairs(revisions) do
+    if each.new == '' then
+      for _, key in ipairs({ LOG, EVENTS, NOTICES, each.index }) do redis.call('XDEL', key, each.id) end
+      redis.call('HDEL', REVISED, each.id)
+    else
+      redis.call('HSET', REVISED, each.id, each.new)
+    end
+  end
 end
 
 function operations.checkpoint() return redis.call('GET', 'ontal:checkpoint:' .. take()) end

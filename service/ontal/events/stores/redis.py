@@ -20,6 +20,7 @@ from ontal.events.stores.interface import (
     Commit,
     Lease,
     LeaseState,
+    Revision,
     Scan,
     Standing,
     Store,
@@ -87,6 +88,13 @@ class RedisStore(Store):
     async def trim(self, before: int, keep: int, limit: int) -> int:
         return await self._write("trim", format_cursor(before), keep, limit)
 
+    async def count_notices(self) -> int:
+        return await self._read("count_notices")
+
+    async def revise(self, revisions: Sequence[Revision]) -> None:
+        rows = ((format_cursor(each.position), each.old, each.new or b"") for each in revisions)
+        await self._write("revise", *(part for row in rows for part in row))
+
     async def checkpoint(self, name: str) -> bytes | None:
         return await self._read("checkpoint", name)
 
@@ -129,8 +137,9 @@ class RedisStore(Store):
         await self._reader.aclose()
 
     async def _check(self) -> None:
-        if int(await self._read("version")) > FORMAT_VERSION:
-            raise NotReady("A newer version of ontal wrote the events in this Redis.")
+        if (version := int(await self._read("version"))) != FORMAT_VERSION:
+            age = "A newer" if version > FORMAT_VERSION else "An older"
+            raise NotReady(f"{age} version of ontal wrote the events in this Redis.")
         with suppress(RedisError):  # hosted services often forbid CONFIG
             for name, safe in SAFE_SETTINGS.items():
                 if (value := (await self._reader.config_get(name)).get(name, safe)) != safe:

@@ -14,6 +14,7 @@ from ontal.events.stores.interface import (
     Commit,
     Lease,
     LeaseState,
+    Revision,
     Scan,
     Standing,
     Store,
@@ -61,15 +62,35 @@ class SqliteStore(Store):
     async def trim(self, before: int, keep: int, limit: int) -> int:
         def work(db: Connection) -> int:
             db.execute("DELETE FROM checkpoints WHERE expires < ?", [time.time()])
-            [count] = db.execute("SELECT count FROM log").fetchone()
-            oldest = db.execute("SELECT position FROM events ORDER BY 1 LIMIT ?", [limit])
-            old = [at for number, [at] in enumerate(oldest) if at < before or number < count - keep]
-            if old:
-                db.execute("DELETE FROM events WHERE position <= ?", [old[-1]])
-                db.execute("UPDATE log SET floor = ?, count = count - ?", [old[-1], len(old)])
-            return len(old)
+            [count] = db.execute("SELECT actions FROM log").fetchone()
+            floor = actions = notices = 0
+            query = "SELECT position, label FROM events ORDER BY 1 LIMIT ?"
+            for position, label in db.execute(query, [limit]).fetchall():
+                if position >= before and count - actions <= keep:
+                    break
+                floor, actions, notices = position, actions + bool(label), notices + (not label)
+            if floor:
+                db.execute("DELETE FROM events WHERE position <= ?", [floor])
+                db.execute("UPDATE log SET floor = ?", [floor])
+                _count(db, -actions, -notices)
+            return actions + notices
 
         return await self._file.write(work)
+
+    async def count_notices(self) -> int:
+        return await self._file.read(lambda db: db.execute("SELECT notices FROM log").fetchone()[0])
+
+    async def revise(self, revisions: Sequence[Revision]) -> None:
+        def work(db: Connection) -> None:
+            query = "SELECT 1 FROM events WHERE position = ? AND event = ?"
+            if all(db.execute(query, [each.position, each.old]).fetchone() for each in revisions):
+                changed = [(each.new, each.position) for each in revisions if each.new]
+                deleted = [(each.position,) for each in revisions if not each.new]
+                db.executemany("UPDATE events SET event = ? WHERE position = ?", changed)
+                db.executemany("DELETE FROM events WHERE position = ?", deleted)
+                _count(db, 0, -len(deleted))
+
+        await self._file.write(work)
 
     async def checkpoint(self, name: str) -> bytes | None:
         query = "SELECT checkpoint FROM checkpoints WHERE name = ?"
@@ -149,6 +170,10 @@ def _state(db: Connection, lease: Lease) -> tuple[int, int, int] | None:
     return db.execute(query, [lease.name, lease.fence]).fetchone()
 
 
+def _count(db: Connection, actions: int, notices: int) -> None:
+    db.execute("UPDATE log SET actions = actions + ?, notices = notices + ?", [actions, notices])
+
+
 def _commit(db: Connection, commit: Commit) -> int | None:
     if not (state := _state(db, commit.lease)):
         return None
@@ -163,7 +188,9 @@ def _commit(db: Connection, commit: Commit) -> int | None:
             for number, event in enumerate(commit.events, 1)
         )
         db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
-        db.execute("UPDATE log SET head = ?, count = count + ?", [position + count, count])
+        db.execute("UPDATE log SET head = ?", [position + count])
+        actions = sum(bool(event.label) for event in commit.events)
+        _count(db, actions, count - actions)
     db.execute(
         "INSERT INTO checkpoints VALUES (:name, NULL, :value) "
         "ON CONFLICT (name) DO UPDATE SET checkpoint = :value",

@@ -23,7 +23,7 @@ SYNC_SECONDS = 1.0
 # Emptying the write-ahead log holds up a write, so it is done seldom.
 WAL_PAGES = 16_000
 SCHEMA = """
-CREATE TABLE log (floor INTEGER, head INTEGER, count INTEGER, fence INTEGER);
+CREATE TABLE log (floor INTEGER, head INTEGER, actions INTEGER, notices INTEGER, fence INTEGER);
 CREATE TABLE events (position INTEGER PRIMARY KEY, stream TEXT, label TEXT, event BLOB);
 CREATE INDEX events_by_stream ON events (stream);
 CREATE INDEX events_by_label ON events (label);
@@ -123,8 +123,9 @@ class SqliteFile:
 
 def _create_or_check(db: sqlite3.Connection) -> None:
     [version] = db.execute("PRAGMA user_version").fetchone()
-    if version > FORMAT_VERSION:
-        raise NotReady("a newer version of ontal wrote it")
+    if version not in (0, FORMAT_VERSION):
+        age = "a newer" if version > FORMAT_VERSION else "an older"
+        raise NotReady(f"{age} version of ontal wrote it")
     if version:
         return
     if db.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -132,5 +133,5 @@ def _create_or_check(db: sqlite3.Connection) -> None:
     for statement in SCHEMA.split(";"):
         db.execute(statement)
     now = position_at(time.time())
-    db.execute("INSERT INTO log VALUES (?, ?, 0, 0)", [now, now])
+    db.execute("INSERT INTO log VALUES (?, ?, 0, 0, 0)", [now, now])
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
