@@ -5,13 +5,16 @@ HOME/marks/MODEL/ is a folder like any that `ontal label` works on: videos, and 
 
 import logging
 import re
+import secrets
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ontal.labelling.answers import Answers
-from ontal.settings import home
+from ontal.settings import features_folder, home
 from ontal_client.v1.clips_pb2 import Clip
+from ontal_models.durable_files import write_durably
 from ontal_models.errors import InputError
 from ontal_models.labels.checks import some
 from ontal_models.labels.point_file import Frame
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LABELS_FILE = "labels.csv"
+# In the name of footage that has been cut down to its stream's own crop.
+CROPPED = "_cropped_"
 # A detector is least sure of an action's ends, and a mark does not vouch for them.
 EDGE_SHARE = 0.2
 SECONDS_PER_POINT, MAX_POINTS = 1.0, 10
@@ -41,7 +46,7 @@ class Marks:
 
     def footage(self, clip: Clip) -> Path:
         stream = re.sub(r"[^A-Za-z0-9]+", "-", clip.stream).strip("-")[:40] or "stream"
-        return self.folder / f"{stream}_{clip.id}.mp4"
+        return self.folder / f"{stream}{CROPPED if clip.crop else '_'}{clip.id}.mp4"
 
     def points(self) -> list[Point]:
         """Those whose footage is still there."""
@@ -55,6 +60,16 @@ class Marks:
                 for label in sorted(labels)
                 if frame.video_id in videos
             ]
+
+    def keep(self, clip: Clip, video: Path) -> None:
+        """The quota may delete the clip, but not this copy."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f".{secrets.token_hex(8)}.part"
+        try:
+            write_durably(draft, video.read_bytes())
+            draft.replace(self.footage(clip))
+        finally:
+            draft.unlink(missing_ok=True)
 
     def set(self, clip: Clip, label: str) -> None:
         """The clip's footage must be in place."""
@@ -112,9 +127,11 @@ def with_marks(job: "Job", compute: "Compute") -> "tuple[Job, int]":
         log.warning("Marks of classes that the labels lack are left out: %s.", some(unknown))
     if not (points := [each for each in points if each.label not in unknown]):
         return job, 0
-    reader = FeatureReader(job.recipe, compute, home() / "features", job.crop)
+    # A stream's own crop takes the place of the model's.
+    reader_with = cache(partial(FeatureReader, job.recipe, compute, features_folder()))
     recordings = {}
     for video in sorted({each.video_id for each in points}):
+        reader = reader_with(None if CROPPED in video else job.crop)
         extracted = reader.read(marks.folder / f"{video}.mp4")
         recordings[video] = Recording.of(extracted.features, extracted.duration_seconds)
     labels = replace(

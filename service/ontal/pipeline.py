@@ -15,6 +15,7 @@ from ontal.engine.models import ModelPool
 from ontal.events.journal import Journal
 from ontal.events.leases import Leases
 from ontal.events.log import EventLog
+from ontal.events.retention import Retention
 from ontal.events.stores.interface import Store
 from ontal.events.stores.opening import open_store
 from ontal.events.subscriptions import Subscriptions
@@ -68,9 +69,10 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         elif settings.actions:
             await models.set_default_actions(split_actions(settings.actions))
         journal = Journal(store, settings.store_buffer, metrics)
+        worker = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         pipeline: Pipeline = Pipeline(
             settings=settings,
-            worker=f"{socket.gethostname()}-{secrets.token_hex(3)}",
+            worker=worker,
             compute=compute,
             workers=workers,
             models=models,
@@ -80,7 +82,9 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             leases=Leases(store, settings.lease_seconds),
             journal=journal,
             subscriptions=Subscriptions(),
-            clips=await stack.enter_async_context(open_clips(settings, workers, metrics.registry)),
+            clips=await stack.enter_async_context(
+                open_clips(settings, workers, metrics.registry, store, worker)
+            ),
             metrics=metrics,
             health=Health(lambda: pipeline.store_problem),
         )
@@ -94,7 +98,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             pipeline.engine.run(),
             journal.run(),
             pipeline.leases.keep_renewing(),
-            pipeline.log.keep_trimming(settings.retention_days, settings.retention_events),
+            Retention(store, settings.retention_days, settings.retention_events).keep_trimming(),
         ):
             task = asyncio.create_task(loop)
             pipeline.health.watch(task)

@@ -89,7 +89,7 @@ def test_a_clip_is_cut_as_soon_as_its_post_roll_has_arrived(serve, recording):
     sent = 4 * FPS
     feed.send(requests[:sent])
     event = wait_for(lambda: feed.events(COMPLETED))[0]
-    with pytest.raises(OntalError, match="may not be cut yet"):
+    with pytest.raises(OntalError, match="is not cut yet"):
         client.clips.get(event.id, wait_seconds=0.2)
     feed.send(requests[sent : round((event.end_seconds + 4.5) * FPS)])
     clip = client.clips.get(event.id, wait_seconds=60)  # while the push is open and silent

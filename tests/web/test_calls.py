@@ -6,7 +6,9 @@ import json
 import shutil
 import socket
 from contextlib import closing
+from dataclasses import replace
 
+import av
 import pytest
 
 from ontal.cli import serve as serve_command
@@ -17,6 +19,7 @@ from ontal_client.v1.clips_pb2 import Clip
 from ontal_models.devices import choose_device
 from ontal_models.labels.records import Labels, Point, Segment
 from ontal_models.training.preparation import Job
+from ontal_models.video.crop import Crop
 from tests.clips.fetching import clips_of, completed, contents
 from tests.drawn_videos import write_video
 from tests.web.calls import TOKENS, call, get, made_up, store_events
@@ -175,3 +178,26 @@ def test_training_leaves_out_marks_that_do_not_fit_its_labels(recipe, clip, capl
     segments = Job("yard", Labels.collect([Segment("own", 1, 2, "fall")]), {}, recipe)
     assert with_marks(segments, compute) == (segments, 0)
     assert "only with points" in caplog.text
+
+
+def test_a_mark_shows_and_trains_on_its_streams_own_crop(serve, clip, recipe):
+    served, compute = serve(http_port=0, clips=True), choose_device("cpu", "fp32")
+    events = served.client.push(StreamConfig(id="yard", crop="0.5,0,1,0.5"), video(clip))
+    event = [each for each in events if each.has_clip][1]
+    [cut], marks = clips_of(served.client, [event]), Marks("tiny")
+    body = {"id": event.id, "model": event.model, "label": "a"}
+    assert call(served.server, "POST", "/api/marks", body).status == 200
+    assert get(served.server, "/api/marks") == {event.id: "a"}
+
+    def first_picture(source):
+        with av.open(source) as file:
+            return next(file.decode(video=0)).to_ndarray(format="rgb24").astype(int)
+
+    whole = first_picture(io.BytesIO(contents(served.client, cut)))
+    assert abs(first_picture(str(marks.footage(cut))) - whole[:32, 48:]).mean() < 4
+    job = Job("tiny", Labels.collect([Point("own", 1, "a")]), {}, recipe)
+    [plain], [with_another_crop] = (
+        with_marks(replace(job, crop=crop), compute)[0].recordings.values()
+        for crop in (None, Crop(0, 0.5, 0.5, 1))
+    )
+    assert (plain.open() == with_another_crop.open()).all()

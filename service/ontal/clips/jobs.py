@@ -12,8 +12,9 @@ import av
 
 from ontal.clips.footage import Footage, TimedPicture, TimedSound
 from ontal.clips.mp4 import MP4_CODECS, TICKS, decode, write_mp4
-from ontal.ingest.worker_link import Link
+from ontal.workers.link import Link
 from ontal_models.errors import InputError
+from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import open_file
 from ontal_models.video.limits import MAX_FRAME_SECONDS
 from ontal_models.video.packets import timestamp
@@ -80,9 +81,9 @@ def cut(path: Path, start: float, end: float, *groups: Footage) -> Written:
     return Written(start, end, codec, has_audio, plays, encode)
 
 
-def transcode(original: Path, path: Path) -> None:
+def transcode(original: Path, path: Path, crop: Crop | None = None) -> None:
     footage, seconds = _read(original)
-    write_mp4(path, footage, _first_frame(footage), seconds, encode=True)
+    write_mp4(path, footage, _first_frame(footage), seconds, encode=True, crop=crop)
 
 
 def draw_thumbnail(original: Path, path: Path, seconds: float) -> None:

@@ -2,20 +2,24 @@
 
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from heapq import merge
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
+from av.filter import Graph
 
 from ontal.clips.footage import Footage
 from ontal.clips.sound import add_sound
+from ontal_models.video.crop import Crop
 from ontal_models.video.decoding import DamagedVideo, Decoder
 from ontal_models.video.packets import CodecConfig
+from ontal_models.video.pictures import Orientation
 
 TICKS = 90_000
 TIME_BASE = Fraction(1, TICKS)
@@ -34,22 +38,33 @@ def decode(footage: Footage) -> Iterator[av.VideoFrame]:
 
 
 def write_mp4(
-    path: Path, footage: Footage, first: av.VideoFrame, seconds: float, *, encode: bool
+    path: Path,
+    footage: Footage,
+    first: av.VideoFrame,
+    seconds: float,
+    *,
+    encode: bool,
+    crop: Crop | None = None,
 ) -> bool:
     """Pictures before zero are kept for decoding, and an edit list hides them.
 
-    Returns whether it has sound.
+    Only what is encoded can be cropped. Returns whether it has sound.
     """
     options = {"movflags": "+faststart"}  # the index first, so that playing starts at once
     with av.open(f"file:{path}", "w", "mp4", container_options=options) as container:
         config = footage.config
-        track = (_encoding_track if encode else _copying_track)(container, config, first)
+        if encode:
+            trim = partial(_cropped, crop, config)
+            track = _encoding_track(container, trim(first))
+            pictures = _encoded(track, footage, seconds, trim)
+        else:
+            track = _copying_track(container, config, first)
+            pictures = _copied(track, footage, seconds)
         track.time_base = TIME_BASE
         track.codec_context.sample_aspect_ratio = config.sample_aspect_ratio
         if config.rotation_degrees or config.mirrored:
             track.set_display_rotation(config.rotation_degrees, hflip=config.mirrored)
         sound = add_sound(container, config.audio, footage.sound, seconds)
-        pictures = (_encoded if encode else _copied)(track, footage, seconds)
         for packet in merge(pictures, sound, key=lambda each: (each.dts or 0) * each.time_base):
             container.mux(packet)
     return bool(sound)
@@ -98,9 +113,22 @@ def _copied(track: av.VideoStream, footage: Footage, seconds: float) -> Iterator
         yield packet
 
 
-def _encoding_track(
-    container: OutputContainer, _: CodecConfig, first: av.VideoFrame
-) -> av.VideoStream:
+def _cropped(crop: Crop | None, config: CodecConfig, frame: av.VideoFrame) -> av.VideoFrame:
+    if crop is None:
+        return frame
+    x, y, width, height = Orientation.of(config).stored_box(crop, frame.width, frame.height)
+    graph = Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=TIME_BASE),
+        graph.add("crop", f"{width}:{height}:{x}:{y}"),
+        graph.add("buffersink"),
+    ).configure()
+    graph.vpush(frame)
+    return graph.vpull()
+
+
+def _encoding_track(container: OutputContainer, first: av.VideoFrame) -> av.VideoStream:
     track = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
     assert isinstance(track, av.VideoStream)
     context = track.codec_context
@@ -113,14 +141,19 @@ def _encoding_track(
     return track
 
 
-def _encoded(track: av.VideoStream, footage: Footage, seconds: float) -> Iterable[av.Packet]:
+def _encoded(
+    track: av.VideoStream,
+    footage: Footage,
+    seconds: float,
+    trim: Callable[[av.VideoFrame], av.VideoFrame],
+) -> Iterator[av.Packet]:
     # Frames come out in the order of showing, even where the source had no times for that.
     times, latest = iter(sorted(each.seconds for each in footage.pictures)), -1
     untimed = footage.pictures[0].packet.pts is None
     for frame in decode(footage):
         ticks = round(next(times, seconds) * TICKS) if untimed else frame.pts or 0
         if ticks > latest:
-            frame = frame.reformat(
+            frame = trim(frame).reformat(
                 track.width, track.height, "yuv420p", dst_color_range=LIMITED_RANGE, threads=1
             )
             frame.pts, frame.time_base, frame.duration, latest = ticks, TIME_BASE, 0, ticks

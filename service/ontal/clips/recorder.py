@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ontal.clips.footage import Footage
+from ontal.clips.cutter import Cutter, Order
 from ontal.clips.ring import Ring
 from ontal.settings import ServerSettings
 from ontal_client.v1 import ontal_pb2 as pb
@@ -16,34 +16,25 @@ Video = CodecConfig | Packet | RawFrame
 
 # How long after its pictures the sound is still waited for.
 LIVE_SOUND_DELAY_SECONDS, FILE_SOUND_DELAY_SECONDS = 0.4, 2.0
-# A file waits for its cuts. A live stream cannot, and loses the clips beyond its limit.
-MAX_FILE_CUTS, MAX_LIVE_CUTS = 4, 64
+# With this many waiting, a file waits too. A live stream cannot, and loses clips if the cutter is
+# behind: so a busy camera costs a quiet one nothing.
+OWN_CUTS = 4
 # A file is read well ahead of the detector, and that must not push out the action under way.
 FILE_ROOM = 4
-
-
-@dataclass
-class Order:
-    """`start` and `end` are in the ring's time, which is `shift` ahead of the stream's."""
-
-    clip: Clip
-    start: float
-    end: float
-    shift: float
 
 
 class Recorder:
     def __init__(
         self,
         settings: ServerSettings,
+        cutter: Cutter,
         live: bool,
         position: Callable[[], float],
-        cut: Callable[[Order, list[Footage]], asyncio.Task[None]],
-        fail: Callable[[Clip, str], None],
+        crop: str,
     ) -> None:
         """`position` is how far the detector has come, which a file's packets run ahead of."""
         self._settings, self._live, self._position = settings, live, position
-        self._cut, self._fail = cut, fail
+        self._cutter, self._crop = cutter, crop
         self._ring: Ring | None = None
         self._recording = False
         self._orders: list[Order] = []
@@ -55,6 +46,8 @@ class Recorder:
         """Pass the video on, without its sound. The ring outlives it, for the last instances."""
         max_bytes = self._settings.clip_ring_megabytes * 1e6 * (1 if self._live else FILE_ROOM)
         ring = Ring(max_bytes, self._live, start_seconds, source_seconds)
+        self._recording = False
+        self._cut_due()  # what the last source left, should it not have been closed yet
         self._ring, self._recording = None, True
         try:
             async with aclosing(source):
@@ -87,14 +80,16 @@ class Recorder:
             action_start_seconds=event.start_seconds,
             action_end_seconds=event.end_seconds,
             action_start_time=event.start_time,
+            crop=self._crop,
         )
+        self._cutter.promises.make(clip.id)
         start = max(0.0, event.start_seconds - self._settings.clip_pre_roll_seconds)
         end = event.end_seconds + self._settings.clip_post_roll_seconds
         self._orders.append(Order(clip, start + shift, end + shift, shift))
         self._cut_due()
 
     async def _add(self, ring: Ring, packet: Packet) -> None:
-        while not self._live and len(self._cuts) >= MAX_FILE_CUTS:
+        while not self._live and len(self._cuts) >= OWN_CUTS:
             await asyncio.wait(self._cuts, return_when=asyncio.FIRST_COMPLETED)
         ring.add(packet)
         if self._orders:
@@ -113,10 +108,10 @@ class Recorder:
         due = [order for order in self._orders if order.end <= arrived]
         self._orders = [order for order in self._orders if order.end > arrived]
         for order in due:
-            if self._live and len(self._cuts) >= MAX_LIVE_CUTS:
-                self._fail(order.clip, "Clips are being ordered faster than they can be stored.")
+            if self._live and len(self._cuts) >= OWN_CUTS and self._cutter.is_behind:
+                self._cutter.fail(order.clip, "Clips are ordered faster than they can be stored.")
                 continue
             action_end = order.clip.action_end_seconds + order.shift
-            task = self._cut(order, ring.take(order.start, order.end, action_end))
+            task = self._cutter.start(order, ring.take(order.start, order.end, action_end))
             self._cuts.add(task)
             task.add_done_callback(self._cuts.discard)

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from ontal.clips.folder import BROWSER, ORIGINAL, RECORD, THUMBNAIL
 from ontal.clips.service import Clips
-from ontal.clips.storage import BROWSER, ORIGINAL, RECORD, THUMBNAIL
 from ontal_client import to_dict
 from ontal_models.errors import InputError
 

@@ -1,16 +1,12 @@
 """Marking an event as right or wrong."""
 
 import asyncio
-import os
 import re
-import secrets
-from pathlib import Path
 
 from aiohttp import web
 from pydantic import BaseModel
 
 from ontal.clips.service import Clips
-from ontal.clips.storage import ORIGINAL
 from ontal.errors import NotReady
 from ontal.marks import Marks, all_marks, point_times
 from ontal.pages.bodies import read_body
@@ -44,21 +40,6 @@ async def _save(clips: Clips, marks: Marks, asked: _Mark) -> None:
     clip = await clips.get(asked.id)
     point_times(clip)  # refuse before anything is copied
     if not marks.footage(clip).exists():
-        await _copy(clips, clip.id, marks.footage(clip))
+        async with clips.as_analysed(clip) as path:
+            await asyncio.to_thread(marks.keep, clip, path)
     return await asyncio.to_thread(marks.set, clip, asked.label)
-
-
-async def _copy(clips: Clips, id: str, path: Path) -> None:
-    """The quota may delete the clip, but not this copy. It appears whole or not at all."""
-    name, size = await clips.open(id, ORIGINAL)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("wb") as file:
-            async for data in clips.read(name, 0, size):
-                await asyncio.to_thread(file.write, data)
-            file.flush()
-            await asyncio.to_thread(os.fsync, file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
@@ -18,6 +17,7 @@ from ontal.ingest.requests import check_config, write_format, write_packet
 from ontal.ingest.streams import Streams
 from ontal.ingest.worker_jobs import demux_file
 from ontal.pipeline import Pipeline
+from ontal.scratch import scratch_folder
 from ontal.web.messages import brief_scores, read_message, send_lines
 from ontal_client import to_dict
 from ontal_client.async_client import AsyncPush
@@ -47,10 +47,10 @@ class Uploads:
         if self._places.locked():
             raise OverCapacity(f"The server is already reading {MAX_AT_ONCE} dropped videos.")
         async with self._places:
-            with tempfile.TemporaryDirectory(prefix="ontal-upload-") as folder:
+            with scratch_folder() as folder:
                 if shutil.disk_usage(folder).free - size < RESERVE_BYTES:
                     raise NotReady("The server's temporary folder has no room for this video.")
-                path = Path(folder, "video")  # on disk, since an MP4's index may come last
+                path = folder / "video"  # on disk, since an MP4's index may come last
                 await self._receive(request, path)
                 return await send_lines(request, self._results(config, path))
 

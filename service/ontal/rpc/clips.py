@@ -2,8 +2,8 @@
 
 import grpc
 
+from ontal.clips.folder import BROWSER, ORIGINAL, THUMBNAIL
 from ontal.clips.service import Clips
-from ontal.clips.storage import BROWSER, ORIGINAL, THUMBNAIL
 from ontal.rpc.status import status_codes
 from ontal_client.v1 import clips_pb2 as pb
 from ontal_client.v1.clips_pb2_grpc import ClipServiceServicer
