@@ -10,6 +10,7 @@ from ontal_models.devices import choose_device
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
     SCORE_TOLERANCE,
+    assert_well_formed,
     covered_seconds,
     everything,
     gaps,
@@ -72,3 +73,15 @@ def test_audio_is_refused_with_the_cause(client, shared_data):
         list(client.push(everything(), video(path)))
     with refused("INVALID_ARGUMENT", "only audio"):
         list(client.push(everything(), container([path.read_bytes()])))
+
+
+def test_the_missing_end_of_a_file_is_a_gap(client, ontal, tmp_path):
+    path = write_video(tmp_path / "a.mkv", seconds=6)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.warns(UserWarning, match="cut short"):
+        messages = list(client.push(everything(), video(path), snippets=True))
+    [gap] = gaps(messages)
+    assert (gap.reason, covered_seconds(messages)) == ("the file is cut short", 6)
+    assert 2 < gap.start_seconds < 4
+    assert_well_formed(messages)
+    assert gap.reason in ontal("detect", path, "--model", "tiny", "--json").stdout

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ontal_client.inputs import at_real_speed, packets
 from ontal_client.v1 import ontal_pb2 as pb
@@ -27,7 +27,7 @@ def video(
 ) -> Iterator[pb.PushRequest]:
     """The file's main video track, not decoded. Raises OSError or ValueError for a bad file.
 
-    A file that is cut short gives a warning. The sound goes along for the sake of clips.
+    A file that is cut short gives a warning and a gap. The sound goes along for the sake of clips.
     """
     with _open(path) as container:
         track = _main_track(container, path)
@@ -106,7 +106,12 @@ def _packets(
     has_pts: bool,
 ) -> Iterator[pb.Packet]:
     heard: list[pb.AudioPacket] = []
-    for packet in _demux_to_the_end(container):
+    reached = step = 0.0
+    for packet in container.demux():
+        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+            end = (ticks + (packet.duration or 0)) * float(packet.time_base)
+            step = step if packet.duration or not reached else max(step, end - reached)
+            reached = max(reached, end)
         if packet.size and packet.stream is track:
             picture = _packet(packet, has_pts)
             picture.audio.extend(heard)
@@ -116,17 +121,13 @@ def _packets(
             heard.append(pb.AudioPacket(data=bytes(packet), pts=packet.pts))
     if heard:
         yield pb.Packet(discard=True, audio=heard)
+    yield from _mark_if_cut_short(container, reached, step)
 
 
-def _demux_to_the_end(container: "av.container.InputContainer") -> "Iterator[av.Packet]":
-    """Warns if no track lasts as long as the header says."""
-    reached = step = 0.0
-    for packet in container.demux():
-        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
-            end = (ticks + (packet.duration or 0)) * float(packet.time_base)
-            step = step if packet.duration or not reached else max(step, end - reached)
-            reached = max(reached, end)
-        yield packet
+def _mark_if_cut_short(
+    container: "av.container.InputContainer", reached: float, step: float
+) -> Iterator[pb.Packet]:
+    """If no track lasts as long as the header says. The last frame may last another `step`."""
     stated, format = (container.duration or 0) / 1e6, container.format.name.split(",")[0]
     if format == "avi":  # FFmpeg shortens the duration to fit the file, but not the count
         stated = max(float(t.frames * (t.time_base or 0)) for t in container.streams.video)
@@ -136,6 +137,7 @@ def _demux_to_the_end(container: "av.container.InputContainer") -> "Iterator[av.
             f"of the {stated:.1f} s that it states.",
             stacklevel=2,
         )
+        yield pb.Packet(discard=True, stated_seconds=stated)
 
 
 def _orientation(path: str | Path) -> tuple[int, bool]:
@@ -155,7 +157,7 @@ def _orientation(path: str | Path) -> tuple[int, bool]:
     return round(math.degrees(math.atan2(-b, -a if mirrored else a)) / 90) * 90 % 360, mirrored
 
 
-def _packet(packet: "av.Packet", has_pts: bool) -> pb.Packet:
+def _packet(packet: "av.Packet[Any]", has_pts: bool) -> pb.Packet:
     changed = packet.has_sidedata("new_extradata")
     return pb.Packet(
         data=bytes(packet),

@@ -2,23 +2,27 @@
 
 import errno
 import logging
-import math
-import struct
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 import av
-from av.stream import Discard, Disposition
+from av.stream import Discard
 
 from ontal_models.errors import InputError
 from ontal_models.video.certificates import ADVICE, split_trust
-from ontal_models.video.limits import MAX_PIXELS, check_resolution
-from ontal_models.video.packets import AudioConfig, AudioPacket, CodecConfig, Packet
+from ontal_models.video.limits import MAX_PIXELS
+from ontal_models.video.packets import AudioPacket, CodecConfig, Packet
+from ontal_models.video.tracks import (
+    MICROSECONDS,
+    audio_track,
+    codec_config,
+    main_track,
+    with_orientation,
+)
 from ontal_models.video.truncation import LengthCheck
 from ontal_models.video.urls import PROTOCOLS, redact, url_scheme
 
@@ -35,7 +39,6 @@ HTTP_FORMATS = f"{SELF_CONTAINED_FORMATS},hls,aac,ac3,eac3,mp3,webvtt"
 HLS_SEGMENT_WAIT_SECONDS = 15.0
 MAX_SOUND_PACKETS = 1000  # between two pictures; 20 s of AAC
 FORMATS_WITH_ROTATION = {"mov", "matroska"}
-NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 class SourceLost(InputError):
@@ -115,9 +118,9 @@ class Demuxer:
         # Multipart JPEG has no timestamps, and FFmpeg would take any camera for 25 frames a second.
         self._timed_by_arrival = self.container_format == "mpjpeg" and timeout is not None
         try:
-            self._audio = self._audio_track() if audio else None
+            self._audio = audio_track(self._container) if audio else None
             self._sound: list[AudioPacket] = []
-            self._track = self._main_track()
+            self._track = main_track(self._container, name)
             self._length = LengthCheck(self._container, self._track)
             self._packets = self._read()
             self.config = self._read_config()
@@ -168,6 +171,7 @@ class Demuxer:
         if self._sound:
             yield Packet(b"", None, discard=True, audio=self._take_sound())
         if problem := self._length.problem(self.name):
+            yield Packet(b"", None, discard=True, stated_seconds=self._length.stated_seconds)
             if self._is_pushed:  # its sender sees no log
                 raise InputError(problem)
             log.warning("%s", problem)
@@ -175,33 +179,6 @@ class Demuxer:
     def _take_sound(self) -> tuple[AudioPacket, ...]:
         sound, self._sound = tuple(self._sound), []
         return sound
-
-    def _audio_track(self) -> av.AudioStream | None:
-        tracks = [t for t in self._container.streams.audio if t.codec_context and t.time_base]
-        return max(tracks, key=lambda t: bool(t.disposition & Disposition.default), default=None)
-
-    def _audio_config(self) -> AudioConfig | None:
-        if not (self._audio and self._audio.time_base):
-            return None
-        context = self._audio.codec_context
-        return AudioConfig(
-            context.codec.canonical_name,
-            self._audio.time_base,
-            context.sample_rate,
-            context.channels,
-            context.extradata or b"",
-        )
-
-    def _main_track(self) -> av.VideoStream:
-        tracks = [t for t in self._container.streams.video if not t.disposition & NOT_VIDEO]
-        if not tracks:
-            has = "only audio and no video" if self._container.streams.audio else "no video"
-            raise InputError(f"{self.name} has {has}.")
-        # The first that is marked as the default, as a player would choose.
-        track = max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
-        if track.codec_context is None:
-            raise InputError(f"{self.name} has video in a codec that cannot be decoded.")
-        return track
 
     def _read(self) -> Iterator[av.Packet]:
         wanted = {self._track, self._audio or self._track, *self._length.tracks}
@@ -221,50 +198,15 @@ class Demuxer:
             raise self._explain(error) from None
 
     def _read_config(self) -> CodecConfig:
-        context = self._track.codec_context
-        check_resolution(context.width, context.height, self.name)
-        time_base = None if self._timed_by_arrival else self._track.time_base
-        config = CodecConfig(
-            codec=context.codec.canonical_name,
-            time_base=time_base or Fraction(1, 1_000_000),
-            extradata=context.extradata or b"",
-            width=context.width,
-            height=context.height,
-            sample_aspect_ratio=self._track.sample_aspect_ratio or Fraction(1),
-            pixel_format=context.format.name if context.format else "",
-            color_space=context.colorspace,
-            color_range=context.color_range,
-            codec_tag=context.codec_tag.encode("latin-1"),
-            bits_per_coded_sample=context.bits_per_coded_sample,
-            audio=self._audio_config(),
-        )
-        matrix = self._display_matrix() if self.container_format in FORMATS_WITH_ROTATION else None
-        if matrix is None:
-            return config
-        a, b, _, c, d, *_ = struct.unpack_from("9i", matrix)
-        mirrored = a * d < b * c
-        degrees = round(math.degrees(math.atan2(-b, -a if mirrored else a)) / 90) * 90 % 360
-        return replace(config, rotation_degrees=degrees, mirrored=mirrored)
-
-    def _display_matrix(self) -> bytes | None:
-        """PyAV shows it only on a frame from the container's own decoder, so decode one."""
-        first = next((packet for packet in self._packets if packet.is_keyframe), None)
-        if first is None:
-            return None
-        self._packets = chain([first], self._packets)
-        context = self._track.codec_context
-        context.thread_count = 1
-        context.options = {"max_pixels": str(2 * MAX_PIXELS)}
-        copy = av.Packet(first.size)  # without the flag by which an edit list would discard it
-        copy.update(bytes(first))
-        try:
-            frames = context.decode(copy) or context.decode(None)
-        except av.FFmpegError:
-            return None
-        finally:
-            context.flush_buffers()
-        matrix = frames[0].side_data.get("DISPLAYMATRIX") if frames else None
-        return None if matrix is None else bytes(matrix)
+        config = codec_config(self._track, self._audio, self.name)
+        if self._timed_by_arrival:
+            return replace(config, time_base=MICROSECONDS)
+        if self.container_format in FORMATS_WITH_ROTATION:
+            first = next((packet for packet in self._packets if packet.is_keyframe), None)
+            if first is not None:
+                self._packets = chain([first], self._packets)
+                return with_orientation(config, self._track, first)
+        return config
 
     def _explain(self, error: av.FFmpegError) -> InputError:
         if self._timeout is not None:

@@ -65,6 +65,7 @@ class Packet:
     corrupt: bool = False
     new_extradata: bytes = b""  # replaces the configuration's from this packet on
     audio: tuple[AudioPacket, ...] = ()  # the sound that came since the previous packet
+    stated_seconds: float = 0.0  # ends a file that is cut short: the length that it states
 
 
 @dataclass(frozen=True, slots=True)

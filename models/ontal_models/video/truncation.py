@@ -12,15 +12,18 @@ class LengthCheck:
         format, ticks = container.format.name.split(",")[0], track.duration
         if format == "avi":  # FFmpeg shortens the duration to fit the file, but not the count
             ticks = track.frames
-        self._stated = 0.0
+        self.stated_seconds = 0.0
         self._reached = self._longest_step = 0.0
         self._started = False
         #: A length stated for the whole file may be that of its sound, so those packets count too.
         self.tracks: list[av.stream.Stream] = []
         if format in FORMATS_WITH_LENGTH and ticks and track.time_base:
-            self._stated, self.tracks = float(ticks * track.time_base), [track]
+            self.stated_seconds, self.tracks = float(ticks * track.time_base), [track]
         elif format in FORMATS_WITH_LENGTH and container.duration:
-            self._stated, self.tracks = container.duration / av.time_base, list(container.streams)
+            self.stated_seconds, self.tracks = (
+                container.duration / av.time_base,
+                list(container.streams),
+            )
 
     def see(self, packet: av.Packet) -> None:
         ticks = packet.dts if packet.pts is None else packet.pts
@@ -31,9 +34,9 @@ class LengthCheck:
             self._reached, self._started = max(self._reached, end), True
 
     def problem(self, name: str) -> str | None:
-        if self._stated - self._reached <= TOLERANCE_SECONDS + self._longest_step:
+        if self.stated_seconds - self._reached <= TOLERANCE_SECONDS + self._longest_step:
             return None
         return (
             f"{name} is cut short: it ends at {self._reached:.1f} s "
-            f"of the {self._stated:.1f} s that it states."
+            f"of the {self.stated_seconds:.1f} s that it states."
         )
