@@ -142,3 +142,11 @@ def test_detect_explains_mistakes(ontal, clip, arguments, message):
     result = ontal("detect", clip, *arguments)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_a_camera_keeps_the_actions_of_the_server_that_it_was_added_to(serve, http_camera):
+    first = serve(model=None, actions=TYPED)
+    first.client.add_stream(everything(), http_camera().url)
+    model = first.client.get_stream("stream").model
+    first.stop()
+    assert serve().client.get_stream("stream").model == model != "tiny@1"

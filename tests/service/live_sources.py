@@ -115,15 +115,15 @@ class Publisher(Sender):
 
 
 class HttpCamera(Sender):
-    """MPEG-TS over HTTP, or a fixed `body`. While `mute`, it accepts and never answers."""
+    """MPEG-TS over HTTP, a fixed `body`, or any whole `answer`. While `mute`, it never answers."""
 
-    def __init__(self, burst_frames=1, mute=False, body=None):
+    def __init__(self, burst_frames=1, mute=False, body=None, answer=None, host="127.0.0.1"):
         super().__init__(burst_frames)
-        self.mute, self._body = mute, body
+        self.mute, self._body, self._answer = mute, body, answer
         self.connected_at, self.open_connections = [], set()
-        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._handle)
+        self._server = socketserver.ThreadingTCPServer((host, 0), self._handle)
         self._server.daemon_threads = True
-        self.url = f"http://admin:{PASSWORD}@127.0.0.1:{self._server.server_address[1]}/live"
+        self.url = f"http://admin:{PASSWORD}@{host}:{self._server.server_address[1]}/live"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def _handle(self, connection, *_):
@@ -132,7 +132,9 @@ class HttpCamera(Sender):
         with suppress(OSError, av.FFmpegError):
             while connection.recv(65536) and self.mute:
                 pass
-            if self._body is not None:
+            if self._answer:
+                connection.sendall(self._answer.encode())
+            elif self._body is not None:
                 head = f"HTTP/1.0 200 OK\r\nContent-Length: {len(self._body)}\r\n\r\n"
                 connection.sendall(head.encode() + self._body)
             elif not self.mute:

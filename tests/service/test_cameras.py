@@ -1,13 +1,17 @@
 """Pulled streams, against a real mediamtx and an HTTP camera that misbehaves."""
 
+import operator
 import os
+import shutil
 import stat
 import time
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 
 import pytest
 
+from ontal.ingest import supervisor
 from ontal_client import GAP, OFFLINE, ONLINE, StreamConfig, video
 from ontal_client.v1 import ontal_pb2 as pb
 from tests.drawn_videos import write_video
@@ -182,6 +186,35 @@ def test_a_playlist_cannot_name_a_local_file(client, http_camera, tmp_path):
     client.add_stream(everything(), http_camera(body=body.encode()).url + ".m3u8")
     wait_for(lambda: client.get_stream("stream").reconnects)
     assert client.get_stream("stream").analysed_seconds == 0
+
+
+@pytest.mark.parametrize("way", ["http", "playlist", "rtsp"])
+def test_a_camera_cannot_lead_to_a_forbidden_address(client, http_camera, monkeypatch, way):
+    """The rule is pointed at a second loopback address, where a stand-in listens."""
+    monkeypatch.setattr(supervisor, "is_link_local", partial(operator.eq, "127.0.0.2"))
+    target = http_camera(host="127.0.0.2", mute=True)
+    address = target.url.partition("@")[2]
+    if way == "playlist":
+        body = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\nhttp://{address}.ts\n"
+        url = http_camera(body=body.encode()).url + ".m3u8"
+    else:
+        answer = f"{way.upper()}/1.0 302 Found\r\nCSeq: 1\r\nLocation: {way}://{address}\r\n\r\n"
+        url = http_camera(answer=answer).url.replace("http", way)
+    client.add_stream(everything(), url)
+    reason = wait_for(lambda: client.get_stream("stream").last_error)
+    assert reason.startswith("The camera leads to 127.0.0.2. ")
+    assert not target.connected_at
+
+
+def test_a_camera_keeps_a_default_model_that_is_a_folder(serve, http_camera, home, tmp_path):
+    folder = shutil.copytree(next((home / "models").rglob("manifest.json")).parent, tmp_path / "m")
+    first, other = serve(model=str(folder)), serve(lease_seconds=0.5).client
+    first.client.add_stream(everything(), http_camera().url)
+    first.stop()
+    time.sleep(1)  # several rounds, after which any other camera would have been taken
+    waiting = other.get_stream("stream")
+    assert not waiting.worker and f"--model {folder}" in waiting.last_error
+    assert serve(model=str(folder)).client.get_stream("stream").worker
 
 
 def test_cameras_and_their_time_survive_a_restart(serve, http_camera, home):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontal.cluster.placement import Load, WorkerNote, place, should_give_one_up
+from ontal.ingest.placement import Load, WorkerNote, place, should_give_one_up
 from ontal.registry import open_registry
 from ontal_client import Client, features
 from ontal_models.errors import InputError

@@ -8,11 +8,11 @@ from itertools import pairwise
 import pytest
 import torch
 
-from ontal.ingest import analysis, decoders, worker_jobs
-from ontal_client import features, video
+from ontal.ingest import analysis, decoders, overload, worker_jobs
+from ontal_client import OntalError, features, video
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.backbones.backbone import Backbone
-from ontal_models.oat.detector import Detector
+from ontal_models.detector import Detector
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
     actions,
@@ -21,6 +21,7 @@ from tests.service.expectations import (
     covered_seconds,
     everything,
     gaps,
+    refused,
     snippets,
 )
 from tests.service.feeds import Feed, one_by_one
@@ -59,6 +60,53 @@ def test_live_streams_shed_fairly_and_say_what_they_skipped(serve, tmp_path, slo
         assert max(waits) < 1100
         analysed.append(len(waits))
     assert min(analysed) >= 0.7 * max(analysed)
+
+
+def test_past_capacity_only_new_live_streams_are_refused(
+    serve, http_camera, slow_backbone, monkeypatch
+):
+    monkeypatch.setattr(overload, "SAMPLE_SECONDS", 0.2)
+    monkeypatch.setattr(overload, "WINDOW_SAMPLES", 100)
+    client, url = serve(max_lag_seconds=0.5).client, http_camera().url
+    for id in "abc":
+        client.add_stream(everything(id), url)
+    slow_backbone(0.25)  # room for one
+
+    def is_refused(**options):
+        try:
+            run(client, [], live=True, **options)
+        except OntalError as error:
+            return error.code.name == "RESOURCE_EXHAUSTED"
+        return False
+
+    wait_for(is_refused)
+    with refused("RESOURCE_EXHAUSTED", "past its capacity"):
+        client.add_stream(everything("d"), url)
+    assert not is_refused(resume=pb.ResumePoint(run="earlier"))
+    assert run(client, [], live=False) == []
+    assert [stream.config.id for stream in client.list_streams()] == list("abc")
+    for id in "abc":
+        client.remove_stream(id)
+    client.add_stream(everything("d"), url)
+
+
+@pytest.mark.parametrize(
+    ("shed", "engine_sheds", "expected"),
+    [
+        ([[0, 0, 5, 0, 0]] * 4, True, False),  # one hitch
+        ([[0.05] * 5] * 4, True, False),
+        ([[0.5] * 5, [0] * 5], False, False),  # one stream is too much for its decoder
+        ([[0.5] * 5] * 2, False, True),
+        ([[0.5] * 5], True, True),
+        ([[0.5] * 5 + [0] * 10], True, False),
+    ],
+)
+def test_overload_is_a_lasting_loss(shed, engine_sheds, expected):
+    meter = overload.OverloadMeter()
+    for second in range(1, len(shed[0]) + 1):
+        lost = [sum(stream[:second]) for stream in shed]
+        meter.sample({n: overload.Totals(max(0, second - x), x) for n, x in enumerate(lost)})
+    assert meter.is_overloaded(engine_sheds) == expected
 
 
 @pytest.fixture

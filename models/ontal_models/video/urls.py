@@ -7,16 +7,14 @@ from ontal_models.errors import InputError
 # For each scheme, every FFmpeg protocol that opening it may lead to. A playlist or a redirect
 # cannot reach beyond these, and `file` is never among them.
 _HTTP = "http,https,tcp,tls,crypto"
-_RTSP = "tcp,tls"  # media is interleaved on the one connection
 PROTOCOLS = {
-    "rtsp": _RTSP,
-    "rtsps": _RTSP,
+    "rtsp": "rtsp,rtsps,tcp,tls",  # media is interleaved on the one connection
+    "rtsps": "rtsps,tcp,tls",
     "rtmp": "rtmp,tcp",
     "rtmps": "rtmps,tcp,tls",
     "http": _HTTP,
     "https": _HTTP,
 }
-URL_SCHEMES = tuple(PROTOCOLS)
 
 
 def is_url(text: str) -> bool:

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from ontal.cluster.placement import WORKER_PREFIX, Survey
+from ontal.ingest.placement import WORKER_PREFIX, Survey
 from ontal.ingest.stream import LEASE_PREFIX, Stream
 from ontal.ingest.streams import Streams
 from ontal_client.v1 import ontal_pb2 as pb

@@ -1,10 +1,9 @@
 """Which cameras are to be pulled: those in the settings, and those that the API added."""
 
 import logging
-import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from google.protobuf import json_format
 
@@ -12,6 +11,7 @@ from ontal.errors import NotReady, StreamExists
 from ontal.events.stores.interface import Store
 from ontal.ingest.requests import check_config
 from ontal.ingest.urls import check_url
+from ontal.settings import suggest
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 
@@ -20,17 +20,21 @@ log = logging.getLogger(__name__)
 TABLE = "cameras"
 # A record that is never removed, so that a store which lost its data differs from an empty list.
 MARK = ""
-RUN_ID_BYTES = 32
 
 
 @dataclass(frozen=True)
 class Camera:
     request: pb.AddStreamRequest
-    run: str | None = None  # a listed camera has none, and goes on with whichever it had
+    run: str = ""  # a listed camera has none, and goes on with whichever it had
+    model_source: str = ""  # only a server whose default model is from there may pull it
+
+    @classmethod
+    def load(cls, record: bytes) -> Self:
+        run, model_source, request = record.split(b"\0", 2)
+        return cls(pb.AddStreamRequest.FromString(request), run.decode(), model_source.decode())
 
     def dump(self) -> bytes:
-        assert self.run
-        return self.run.encode() + self.request.SerializeToString()
+        return f"{self.run}\0{self.model_source}\0".encode() + self.request.SerializeToString()
 
 
 class CameraList:
@@ -51,16 +55,10 @@ class CameraList:
                 log.warning("The store lost the camera %r, which is written again.", id)
                 await self._store.put(TABLE, id, records.setdefault(id, camera.dump()), new=True)
             await self._store.put(TABLE, MARK, b"")
-        self._added = {
-            id: Camera(
-                pb.AddStreamRequest.FromString(record[RUN_ID_BYTES:]),
-                record[:RUN_ID_BYTES].decode(),
-            )
-            for id, record in records.items()
-        }
+        self._added = {id: Camera.load(record) for id, record in records.items()}
 
-    async def add(self, request: pb.AddStreamRequest) -> None:
-        id, camera = request.config.id, Camera(request, uuid.uuid4().hex)
+    async def add(self, camera: Camera) -> None:
+        id = camera.request.config.id
         if id in self.listed or not await self._store.put(TABLE, id, camera.dump(), new=True):
             raise StreamExists(f"The stream {id!r} already has a source.")
         self._added[id] = camera
@@ -95,10 +93,12 @@ def _read_entry(entry: object) -> pb.AddStreamRequest:
     if not (isinstance(entry, dict) and isinstance(entry.get("url"), str)):
         raise InputError("It must be ID=URL, or a table with an id and a url.")
     request = pb.AddStreamRequest(url=entry["url"])
+    known = ["url", *pb.StreamConfig.DESCRIPTOR.fields_by_name]
     for key in entry.keys() - {"url"}:
+        if key not in known:
+            raise InputError(f"It has an unknown key {key!r}{suggest(key, known)}")
         try:
             json_format.ParseDict({key: entry[key]}, request.config)
         except (json_format.Error, TypeError, OverflowError):
-            known = ", ".join(pb.StreamConfig.DESCRIPTOR.fields_by_name)
-            raise InputError(f"{key!r} is not one of url, {known}, or has a wrong type.") from None
+            raise InputError(f"Its {key!r} has a wrong type.") from None
     return request

@@ -3,18 +3,13 @@
 import asyncio
 import logging
 import time
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
-from ontal.cluster.placement import (
-    Load,
-    Survey,
-    place,
-    should_give_one_up,
-)
-from ontal.cluster.presence import Presence
 from ontal.errors import (
     NotReady,
     OverCapacity,
@@ -27,12 +22,18 @@ from ontal.errors import (
 )
 from ontal.ingest.abandoned import clear_abandoned
 from ontal.ingest.camera_list import Camera, CameraList
+from ontal.ingest.overload import past_capacity
+from ontal.ingest.placement import Load, Survey, place, should_give_one_up
+from ontal.ingest.presence import Presence
 from ontal.ingest.stream import LEASE_PREFIX, Stream
 from ontal.ingest.streams import Streams
 from ontal.ingest.supervisor import Supervisor, waiting_status
 from ontal.ingest.urls import check_url
+from ontal.pipeline import Pipeline
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
+from ontal_models.prompts.actions import split_actions
+from ontal_models.video.urls import is_url
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Cameras:
         self._streams, self._pipeline = streams, streams.pipeline
         self._list = CameraList(self._pipeline.store, listed)
         self.presence = Presence(streams, self._list.listed)
+        self._default_source = _default_source(self._pipeline)
         self._survey = Survey([])
         self._unowned_since: dict[str, float] = {}
         self._started_at = time.monotonic()
@@ -58,9 +60,7 @@ class Cameras:
         return stream
 
     async def add(self, request: pb.AddStreamRequest) -> pb.Stream:
-        if not (request.config.model or request.config.actions):
-            # Another server on this store may take the camera over, and have another default.
-            request.config.model = self._pipeline.models.default_name
+        camera = Camera(request, uuid.uuid4().hex, self._pin_default(request.config))
         id = (await self.check(request)).config.id
         async with self._changing:
             await self._refresh()
@@ -70,7 +70,9 @@ class Cameras:
             if sum(load.room for load in loads) <= len(self._unowned()):
                 limit = sum(load.note.capacity for load in loads)
                 raise OverCapacity(f"The server has its limit of {limit} streams.")
-            await self._list.add(request)
+            if all(load.note.overloaded for load in loads if load.room > 0):
+                raise past_capacity()
+            await self._list.add(camera)
             await self._take_share()
         if stream := self._streams.get(id):
             await stream.has_begun.wait()
@@ -126,16 +128,38 @@ class Cameras:
             except Exception:
                 log.exception("The cameras could not be checked.")
 
+    def _pin_default(self, config: pb.StreamConfig) -> str:
+        """Another server on this store may take the camera over, and have another default."""
+        if config.model or config.actions:
+            return ""
+        config.model = self._pipeline.models.default_name
+        if actions := self._pipeline.settings.actions:
+            config.actions.extend(split_actions(actions))
+        return self._default_source
+
     async def _refresh(self) -> None:
         await self._list.refresh()
         self._streams.camera_ids = frozenset(self._list.cameras)
         self._survey = Survey(await self._pipeline.store.leases())
 
     def _described(self) -> dict[str, pb.Stream]:
-        waiting = {id: waiting_status(each.request) for id, each in self._list.cameras.items()}
+        waiting = {id: self._waiting(each) for id, each in self._list.cameras.items()}
         worker = self._pipeline.worker
         others = {id: each for id, each in self._survey.streams.items() if each.worker != worker}
         return waiting | others | {stream.config.id: stream.describe() for stream in self._streams}
+
+    def _waiting(self, camera: Camera) -> pb.Stream:
+        status = waiting_status(camera.request)
+        if not self._can_pull(camera):
+            status.state = pb.STREAM_STATE_OFFLINE
+            status.last_error = (
+                f"It waits for a server with --model {camera.model_source}, under which it was "
+                "added. To change its model, remove it and add it again."
+            )
+        return status
+
+    def _can_pull(self, camera: Camera) -> bool:
+        return camera.model_source in ("", self._default_source)
 
     def _loads(self) -> list[Load]:
         cameras = sum(stream.pulled for stream in self._streams)
@@ -145,8 +169,8 @@ class Cameras:
         return self._survey.loads(own)
 
     def _unowned(self) -> list[str]:
-        ids = self._list.cameras.keys() - self._survey.streams.keys()
-        return sorted(id for id in ids if not self._streams.get(id))
+        ids = {id for id, camera in self._list.cameras.items() if self._can_pull(camera)}
+        return sorted(id for id in ids - self._survey.streams.keys() if not self._streams.get(id))
 
     async def _take_share(self) -> None:
         now, loads, cameras = time.monotonic(), self._loads(), self._list.cameras
@@ -180,6 +204,14 @@ class Cameras:
                 stream.stop(StreamMoved())
 
 
+def _default_source(pipeline: Pipeline) -> str:
+    """The default model's folder or hub address. A camera's own settings cannot name those."""
+    source = pipeline.settings.model
+    if not source or pipeline.models.default_name:
+        return ""
+    return source if is_url(source) else str(Path(source).expanduser().absolute())
+
+
 def _log_failure(stream: Stream, task: asyncio.Task[InputError | None]) -> None:
     if task.cancelled():
         return
@@ -197,8 +229,12 @@ async def open_cameras(
     for request in listed:
         await cameras.check(request)
     tending = asyncio.create_task(cameras.keep_tending())
+    streams.pipeline.health.watch(tending)
     try:
         await cameras.tend()
+        for id, stream in (await cameras.describe()).items():
+            if stream.last_error and not stream.worker:
+                log.warning("The camera %r is not pulled. %s", id, stream.last_error)
         yield cameras
     finally:
         tending.cancel()

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 
 from ontal.errors import OverCapacity, ServerStopping, StreamExists
+from ontal.ingest.overload import SAMPLE_SECONDS, OverloadMeter, Totals, past_capacity
 from ontal.ingest.stream import Stream
 from ontal.pipeline import Pipeline, open_pipeline
 from ontal.settings import ServerSettings
@@ -23,6 +24,7 @@ class Streams:
         self.camera_ids: frozenset[str] = frozenset()  # taken even while no server pulls them
         self.is_draining = False
         self._open: dict[str, Stream] = {}
+        self._overload = OverloadMeter()
 
     def __iter__(self) -> Iterator[Stream]:
         return (self._open[id] for id in sorted(self._open))
@@ -32,6 +34,15 @@ class Streams:
 
     def get(self, id: str) -> Stream | None:
         return self._open.get(id)
+
+    @property
+    def is_overloaded(self) -> bool:
+        return self._overload.is_overloaded(self.pipeline.engine.is_overloaded)
+
+    def refuse_if_overloaded(self) -> None:
+        """For a new live stream. One that goes on is never refused for this."""
+        if self.is_overloaded:
+            raise past_capacity()
 
     async def start(
         self,
@@ -51,7 +62,7 @@ class Streams:
             raise OverCapacity(f"The server has its limit of {limit} streams.")
         self._open[id] = stream
         stream.task = asyncio.create_task(stream.live_out(begin, work))
-        stream.task.add_done_callback(lambda _: self._open.pop(id))
+        stream.task.add_done_callback(lambda _: self._overload.forget(self._open.pop(id)))
 
     async def drain(self) -> None:
         """Close every open action, and tell senders and readers to come back."""
@@ -70,6 +81,17 @@ class Streams:
                 for task in tasks:
                     task.cancel()
         self.pipeline.subscriptions.close()
+
+    async def measure_overload(self) -> None:
+        while True:
+            await asyncio.sleep(SAMPLE_SECONDS)
+            self._overload.sample(
+                {
+                    each: Totals(each.status.analysed_seconds, each.reporter.shed_seconds)
+                    for each in self._open.values()
+                    if each.live
+                }
+            )
 
     async def follow_promotions(self) -> None:
         models = self.pipeline.models
@@ -93,9 +115,13 @@ async def open_streams(settings: ServerSettings) -> AsyncIterator[Streams]:
     """Everything that a server has except its sockets and cameras."""
     async with open_pipeline(settings) as pipeline:
         streams = Streams(pipeline)
-        following = asyncio.create_task(streams.follow_promotions())
+        loops = streams.follow_promotions(), streams.measure_overload()
+        tasks = [asyncio.create_task(each) for each in loops]
+        for task in tasks:
+            pipeline.health.watch(task)
         try:
             yield streams
         finally:
-            following.cancel()
+            for task in tasks:
+                task.cancel()
             await streams.drain()

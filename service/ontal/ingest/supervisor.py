@@ -14,9 +14,9 @@ from ontal.events.runs import Run
 from ontal.ingest.analysis import VideoAnalysis
 from ontal.ingest.camera_list import Camera
 from ontal.ingest.stream import Stream
-from ontal.ingest.urls import check_destination
+from ontal.ingest.urls import check_destination, is_link_local
 from ontal.ingest.worker_jobs import Video, demux_url
-from ontal.ingest.workers import Worker
+from ontal.workers.pool import Worker
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.video.packets import Packet
@@ -54,7 +54,7 @@ class Supervisor:
         """A camera's run goes on from server to server, but its open actions end at the change."""
         stream = self.stream
         earlier = await stream.claim()
-        if earlier and earlier.pulled and self._run_id in (None, earlier.run.id):
+        if earlier and earlier.pulled and self._run_id in ("", earlier.run.id):
             await stream.restore(earlier)
             await stream.close_restored()
         else:
@@ -88,8 +88,9 @@ class Supervisor:
             model.manifest.recipe.require_backbone()
             await check_destination(self.url)
             # FFmpeg's timeouts are loose, so they only stand behind ours.
-            async with self.stream.pipeline.workers.run(
-                demux_url, self.url, 4 * self._timeout, self.stream.pipeline.settings.clips
+            pipeline = self.stream.pipeline
+            async with pipeline.workers.run(
+                demux_url, self.url, 4 * self._timeout, pipeline.settings.clips, is_link_local
             ) as worker:
                 await self._analyse(worker)
         except InputError as error:
@@ -152,7 +153,8 @@ class Supervisor:
         status = self.stream.status
         self._connected, status.last_error = False, reason
         if status.state != pb.STREAM_STATE_OFFLINE:
-            log.warning("The camera %r is offline: %s", self.stream.config.id, reason)
+            level = logging.INFO if self.stream.stopped_by else logging.WARNING
+            log.log(level, "The camera %r is offline: %s", self.stream.config.id, reason)
             status.state = pb.STREAM_STATE_OFFLINE
             self.stream.run.report_offline(reason)
             self.stream.reporter.commit()

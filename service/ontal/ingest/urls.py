@@ -10,6 +10,7 @@ from ontal_models.errors import InputError
 from ontal_models.video.urls import url_scheme
 
 MAX_URL_LENGTH = 4096
+LINK_LOCAL = "The server does not pull from link-local addresses."
 # Where a cloud provider keeps its IPv6 metadata service, which is not link-local.
 _METADATA_NETWORK = ipaddress.ip_network("fd00:ec2::/32")
 
@@ -39,7 +40,7 @@ def check_url(url: str) -> str:
 def refuse_link_local(hosts: Iterable[str]) -> None:
     """Cloud machines hand out their credentials at link-local addresses."""
     if any(is_link_local(host) for host in hosts):
-        raise InputError("The server does not pull from link-local addresses.")
+        raise InputError(LINK_LOCAL)
 
 
 def is_link_local(host: str) -> bool:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ontal.ingest.worker_link import Link
-from ontal_models.backbones.recipe import FeatureRecipe
+import ontal.clips.jobs  # noqa: F401 (loaded with these, once, before the forks)
+from ontal.ingest.connections import ConnectionGuard
+from ontal.workers.link import Link
 from ontal_models.errors import InputError
+from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import Demuxer, open_bytes, open_file, open_url
 from ontal_models.video.packets import CodecConfig, Packet, RawFrame
@@ -81,8 +83,17 @@ def run_decoder(link: Link, plan: DecoderPlan) -> None:
         link.send(answer)
 
 
-def demux_url(link: Link, url: str, timeout_seconds: float, audio: bool) -> None:
-    _demux(link, lambda: open_url(url, timeout_seconds, audio=audio), _as_a_camera_would)
+def demux_url(
+    link: Link, url: str, timeout_seconds: float, audio: bool, is_forbidden: Callable[[str], bool]
+) -> None:
+    guard = ConnectionGuard(is_forbidden, link.send)
+
+    def open_guarded() -> Demuxer:
+        demuxer = open_url(url, timeout_seconds, audio=audio)
+        guard.require_attempt()
+        return demuxer
+
+    _demux(link, open_guarded, _as_a_camera_would)
 
 
 def demux_bytes(link: Link, audio: bool) -> None:

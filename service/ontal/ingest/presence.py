@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 
-from ontal.cluster.placement import WORKER_PREFIX, WorkerNote
 from ontal.events.stores.interface import Lease, Standing
+from ontal.ingest.placement import WORKER_PREFIX, WorkerNote
 from ontal.ingest.streams import Streams
 
 
@@ -19,7 +19,7 @@ class Presence:
 
     def note(self) -> WorkerNote:
         capacity = self._pipeline.settings.max_streams
-        overloaded = self._pipeline.engine.is_overloaded
+        overloaded = self._streams.is_overloaded
         return WorkerNote(capacity=capacity, overloaded=overloaded, group=self._group)
 
     async def join(self) -> None:
