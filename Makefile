@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint check-install samples pins
 
 demo: .venv/installed
 	$(BIN)/ontal demo
@@ -17,6 +17,14 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python proto/generate.py --check
 	buf lint
+
+# Slow: it installs the last commit in four new environments.
+check-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh client wheel git image
+
+# After a change of a stored format, add a folder of samples beside the older ones.
+samples: .venv/installed
+	$(BIN)/python -m tests.samples.make
 
 # After a change of dependencies, record the versions that the tests passed with.
 pins:

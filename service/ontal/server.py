@@ -54,8 +54,8 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
             application = serving_application(streams, cameras, access)
             await stack.enter_async_context(http.serving(application))
         await while_starting.aclose()
+        pipeline.health.phase = "serving"  # first, so that gRPC's health begins by saying so
         address = await stack.enter_async_context(listen_grpc(streams, cameras, access))
-        pipeline.health.phase = "serving"
         try:
             yield Server(address, http.url if http else None, pipeline.health)
         finally:

@@ -1,0 +1,11 @@
+from tests.service.conftest import (  # noqa: F401
+    clip,
+    http_camera,
+    ontal,
+    recipe,
+    redis,
+    registry,
+    rows,
+    serve,
+    stack,
+)
