@@ -53,6 +53,7 @@ def test_other_sites_and_bad_requests_change_nothing(label, folder):
         assert "no class" in json.loads(api.call("answer", ANSWER | {"new": labels})[1])["refusal"]
     assert api.call("loop?video=a&seconds=nan")[0] == 400
     assert api.call("training", {"name": "a", "backbone": "/a/path"})[0] == 400
+    assert "cannot be a model's name" in api.call("training", {"name": "my model"})[1]
     assert api.call("/api/another-folder/answer", ANSWER)[0] == 503
     assert not (folder / "labels.csv").exists()
 

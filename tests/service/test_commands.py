@@ -203,6 +203,12 @@ def test_a_port_in_use_is_refused(serve):
         serve(http_port=port)
 
 
+def test_commands_that_run_no_network_do_without_torch():
+    modules = "ontal.cli.main, ontal.cli.detecting.online, ontal.registry, ontal.labelling.server"
+    script = f"import sys, {modules}; print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+
 def test_the_client_needs_only_grpc_and_protobuf():
     script = "import sys, ontal_client; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -67,23 +67,26 @@ def evaluate(
     if not truth.segments:
         raise InputError("The truth holds no action segment to evaluate against.")
     candidates = list(_candidates(truth, predictions))
-    matches = {tiou: list(_match(candidates, tiou)) for tiou in {*tious, MATCH_TIOU}}
+    scores = np.array([each.prediction.score for each in candidates])
+    in_ignored_span = np.array([each.in_ignored_span for each in candidates], bool)
+    of_class = defaultdict(list)
+    for index, each in enumerate(candidates):
+        of_class[each.prediction.label].append(index)
 
     instances = Counter(segment.label for segment in truth.segments)
     table: dict[str, dict[float, float]] = {label: {} for label in sorted(instances)}
     for tiou in tious:
-        scores, hits = defaultdict(list), defaultdict(list)
-        for each in matches[tiou]:
-            scores[each.prediction.label].append(each.prediction.score)
-            hits[each.prediction.label].append(each.truth is not None)
+        hits = np.array([each is not None for each in _found(candidates, tiou)], bool)
         for label, row in table.items():
-            row[tiou] = 100 * average_precision(scores[label], hits[label], instances[label])
-    return Evaluation(table, matches[MATCH_TIOU])
+            indexes = np.array(of_class[label], int)
+            judged = indexes[hits[indexes] | ~in_ignored_span[indexes]]
+            row[tiou] = 100 * average_precision(scores[judged], hits[judged], instances[label])
+    return Evaluation(table, _matches(candidates))
 
 
 def match(truth: Labels, predictions: Iterable[Prediction]) -> list[Match]:
     """The `matches` of an evaluation, without its figures."""
-    return list(_match(list(_candidates(truth, predictions)), MATCH_TIOU))
+    return _matches(list(_candidates(truth, predictions)))
 
 
 def average_precision(
@@ -109,7 +112,7 @@ def average_precision(
 class _Candidate:
     prediction: Prediction
     overlaps: list[tuple[float, Segment]]  # true instances of its class, by falling tIoU
-    in_ignored_span: bool
+    in_ignored_span: bool  # where, by THUMOS'14's rule, a miss is neither right nor wrong
 
 
 def _candidates(truth: Labels, predictions: Iterable[Prediction]) -> Iterator[_Candidate]:
@@ -120,7 +123,7 @@ def _candidates(truth: Labels, predictions: Iterable[Prediction]) -> Iterator[_C
         yield _Candidate(
             prediction,
             [overlap for overlap in overlaps if overlap[1].label == prediction.label],
-            bool(_overlaps(prediction, ignored[prediction.video_id])),
+            bool(truth.ignored and _overlaps(prediction, ignored[prediction.video_id])),
         )
 
 
@@ -135,15 +138,22 @@ def _overlaps(prediction: Prediction, index: SpanIndex) -> list[tuple[float, Seg
     return sorted(overlaps, key=lambda overlap: -overlap[0])
 
 
-def _match(candidates: list[_Candidate], threshold: float) -> Iterator[Match]:
+def _found(candidates: list[_Candidate], threshold: float) -> Iterator[Segment | None]:
+    """The true instance that each takes, of those that the better ones have left."""
     taken: set[int] = set()  # by identity, since two instances can be equal
     for candidate in candidates:
         for tiou, segment in candidate.overlaps:
             if tiou >= threshold and id(segment) not in taken:
                 taken.add(id(segment))
-                yield Match(candidate.prediction, segment)
+                yield segment
                 break
         else:
-            # THUMOS'14's rule: a miss that overlaps an ignored span is neither right nor wrong.
-            if not candidate.in_ignored_span:
-                yield Match(candidate.prediction, None)
+            yield None
+
+
+def _matches(candidates: list[_Candidate]) -> list[Match]:
+    return [
+        Match(each.prediction, segment)
+        for each, segment in zip(candidates, _found(candidates, MATCH_TIOU), strict=True)
+        if segment or not each.in_ignored_span
+    ]

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.errors import InputError
-from ontal_models.registry.manifest import Manifest, check_name
+from ontal_models.registry.manifest import Manifest, check_name, read_manifest
 from ontal_models.registry.model import (
     BACKBONE_FOLDER,
     Model,
-    read_manifest,
     read_model,
     write_model,
 )

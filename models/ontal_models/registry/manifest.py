@@ -1,18 +1,21 @@
-"""What a stored model says about itself."""
+"""What a stored model says about itself. Free of torch, which takes a second to import."""
 
+import json
 import re
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ontal_models.aapl.facts import TeacherFacts
 from ontal_models.errors import InputError
-from ontal_models.oat.head import Decoding
+from ontal_models.oat.decoding import Decoding
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 
+MANIFEST_FILE = "manifest.json"
 FORMAT_VERSION = 1
 MAX_CLASSES = 1000
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -82,3 +85,27 @@ class Manifest(BaseModel):
         if self.recipe.width % self.network.projections:
             raise ValueError(f"features of width {self.recipe.width} have no two equal halves")
         return self
+
+
+def read_manifest(folder: Path, what: str) -> Manifest:
+    """`what` names the model in messages, which may reach clients and so hold no path."""
+    try:
+        document = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if (version := document["format_version"]) != FORMAT_VERSION:
+            raise InputError(f"{what} has format version {version}, which needs a newer ontal.")
+        return _placed_in(folder, Manifest.model_validate(document))
+    except OSError as error:
+        raise InputError(f"Cannot read the manifest of {what}: {error.strerror}.") from None
+    except ValidationError as error:
+        raise InputError(f"The manifest of {what} is wrong: {first_problem(error)}.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"The manifest of {what} is damaged.") from None
+
+
+def _placed_in(folder: Path, manifest: Manifest) -> Manifest:
+    """A backbone that starts with a dot lies relative to the model's folder, and moves with it."""
+    backbone = manifest.recipe.backbone or ""
+    if not backbone.startswith("."):
+        return manifest
+    recipe = manifest.recipe.model_copy(update={"backbone": str((folder / backbone).resolve())})
+    return manifest.model_copy(update={"recipe": recipe})

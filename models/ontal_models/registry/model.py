@@ -1,12 +1,9 @@
 """A model in memory, and as a folder: a manifest and safetensors weights. Nothing is pickled."""
 
 import hashlib
-import json
-from copy import deepcopy
 from pathlib import Path
 
 import safetensors.torch
-from pydantic import ValidationError
 from torch import nn
 
 from ontal_models.aapl.network import TeacherNetwork
@@ -15,10 +12,10 @@ from ontal_models.durable_files import write_durably
 from ontal_models.errors import InputError
 from ontal_models.oat.head import Head
 from ontal_models.oat.network import OatNetwork
-from ontal_models.registry.manifest import FORMAT_VERSION, Manifest, first_problem
+from ontal_models.oat.stepping import SteppingHead
+from ontal_models.registry.manifest import MANIFEST_FILE, Manifest
 from ontal_models.standardisation import Standardise
 
-MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
 BACKBONE_FOLDER = "backbone"  # of an exported model
 
@@ -40,12 +37,8 @@ class Model(nn.Module):
             )
         self.eval().requires_grad_(False)
 
-    def head_on(self, compute: Compute) -> Head:
-        """A copy to serve with."""
-        head = deepcopy(self.head).to(compute.device).eval()
-        if compute.suits(self.manifest.network.width):
-            head.members.to(compute.dtype)
-        return head
+    def head_on(self, compute: Compute) -> SteppingHead:
+        return SteppingHead(self.head, compute)
 
 
 def write_model(model: Model, manifest: Manifest, folder: Path) -> Manifest:
@@ -55,30 +48,6 @@ def write_model(model: Model, manifest: Manifest, folder: Path) -> Manifest:
     write_durably(folder / WEIGHTS_FILE, weights)
     write_durably(folder / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
     return manifest
-
-
-def read_manifest(folder: Path, what: str) -> Manifest:
-    """`what` names the model in messages, which may reach clients and so hold no path."""
-    try:
-        document = json.loads((folder / MANIFEST_FILE).read_bytes())
-        if (version := document["format_version"]) != FORMAT_VERSION:
-            raise InputError(f"{what} has format version {version}, which needs a newer ontal.")
-        return _placed_in(folder, Manifest.model_validate(document))
-    except OSError as error:
-        raise InputError(f"Cannot read the manifest of {what}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise InputError(f"The manifest of {what} is wrong: {first_problem(error)}.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"The manifest of {what} is damaged.") from None
-
-
-def _placed_in(folder: Path, manifest: Manifest) -> Manifest:
-    """A backbone that starts with a dot lies relative to the model's folder, and moves with it."""
-    backbone = manifest.recipe.backbone or ""
-    if not backbone.startswith("."):
-        return manifest
-    recipe = manifest.recipe.model_copy(update={"backbone": str((folder / backbone).resolve())})
-    return manifest.model_copy(update={"recipe": recipe})
 
 
 def read_model(folder: Path, manifest: Manifest) -> Model:

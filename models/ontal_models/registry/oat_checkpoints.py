@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 from torch import Tensor
 
 from ontal_models.errors import InputError
-from ontal_models.oat.head import Decoding, ModeSettings
+from ontal_models.oat.decoding import Decoding, ModeSettings
 from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE, PAPER_THRESHOLD
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.recipe import FeatureRecipe

@@ -13,8 +13,8 @@ from typing import cast
 from upath import UPath
 
 from ontal_models.errors import InputError
-from ontal_models.registry.manifest import Manifest
-from ontal_models.registry.model import MANIFEST_FILE, WEIGHTS_FILE, Model
+from ontal_models.registry.manifest import MANIFEST_FILE, Manifest
+from ontal_models.registry.model import WEIGHTS_FILE, Model
 from ontal_models.registry.store import ALIASES_FILE, Registry
 
 

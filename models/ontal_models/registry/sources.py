@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from ontal_models.errors import InputError, cause_of
+from ontal_models.registry.manifest import MANIFEST_FILE, read_manifest
 from ontal_models.registry.model import (
     BACKBONE_FOLDER,
-    MANIFEST_FILE,
     WEIGHTS_FILE,
     Model,
-    read_manifest,
     read_model,
 )
 from ontal_models.registry.store import Registry, UnknownModel

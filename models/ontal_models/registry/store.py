@@ -11,15 +11,17 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
 from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
-from ontal_models.registry.manifest import NAME_PATTERN, Manifest
-from ontal_models.registry.model import Model, read_manifest, read_model, write_model
+from ontal_models.registry.manifest import NAME_PATTERN, Manifest, read_manifest
+
+if TYPE_CHECKING:  # only loading and storing weights need torch
+    from ontal_models.registry.model import Model
 
 ALIASES_FILE = "aliases.json"
 PRODUCTION = "production"
@@ -72,11 +74,13 @@ class Registry:
     def path(self, name: str, version: int) -> Path:
         return self.folder / name / str(version)
 
-    def load(self, reference: str) -> Model:
+    def load(self, reference: str) -> "Model":
+        from ontal_models.registry.model import read_model
+
         manifest = self.resolve(reference)
         return read_model(self.path(manifest.name, manifest.version), manifest)
 
-    def publish(self, model: Model) -> Manifest:
+    def publish(self, model: "Model") -> Manifest:
         """Store the next version. The first is promoted, so later ones serve only once they are."""
         name = model.manifest.name
         try:
@@ -116,7 +120,7 @@ class Registry:
             self._write_aliases(name, aliases)
         return manifest
 
-    def _store_version(self, model: Model) -> Manifest:
+    def _store_version(self, model: "Model") -> Manifest:
         name = model.manifest.name
         draft = self.folder / name / f".draft-{uuid.uuid4().hex}"
         try:
@@ -129,7 +133,9 @@ class Registry:
             shutil.rmtree(draft, ignore_errors=True)
         return manifest
 
-    def _write_version(self, model: Model, version: int, folder: Path) -> Manifest:
+    def _write_version(self, model: "Model", version: int, folder: Path) -> Manifest:
+        from ontal_models.registry.model import write_model
+
         facts = {"version": version, "created": datetime.now(UTC).replace(microsecond=0)}
         return write_model(model, model.manifest.model_copy(update=facts), folder)
 

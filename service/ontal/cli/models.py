@@ -137,7 +137,7 @@ def import_model(
 ) -> None:
     """Copy a model into the registry. No pickled code is run."""
     from ontal_models.registry.carrying import import_folder
-    from ontal_models.registry.model import MANIFEST_FILE
+    from ontal_models.registry.manifest import MANIFEST_FILE
     from ontal_models.registry.oat_checkpoints import import_checkpoint
     from ontal_models.registry.sources import HUB_PREFIX, download_model
 

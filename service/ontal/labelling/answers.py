@@ -16,8 +16,8 @@ from ontal_models.labels.documents import parse_json, read_text, validated
 from ontal_models.labels.point_file import Frame, PointFile
 from ontal_models.labels.records import AMBIGUOUS, BACKGROUND
 from ontal_models.labels.values import Name, parse_name, spelling_key
+from ontal_models.registry.manifest import MAX_CLASSES
 
-MAX_CLASSES = 1000  # as in a model
 LOCK_WAIT_SECONDS = 30
 
 # A frame's classes, or background alone. An empty list is a skip, and None no answer.

@@ -30,6 +30,7 @@ from ontal_models.errors import InputError
 from ontal_models.labels.documents import validated
 from ontal_models.labels.point_file import Frame
 from ontal_models.labels.values import Name
+from ontal_models.registry.manifest import check_name
 
 HOST = "127.0.0.1"
 USUAL_PORT = 8750
@@ -125,7 +126,7 @@ class Labelling:
         body = await read_body(request, _TrainingStart)
         if body.backbone >= len(self.backbones):
             raise InputError("That backbone is not on offer.")
-        self.trainer.start(body.name, list(self.backbones)[body.backbone])
+        self.trainer.start(check_name(body.name), list(self.backbones)[body.backbone])
         return await self.training(request)
 
     async def stop_training(self, request: web.Request) -> web.Response:
