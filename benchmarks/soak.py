@@ -28,6 +28,7 @@ from tests.drawn_videos import write_video
 from tests.service.live_sources import MediaMtx, Publisher
 from tests.service.models import publish_tiny
 from tests.service.processes import Usage, workers
+from tests.service.scraping import scrape
 from tests.service.waiting import Collector, wait_for
 from tests.tiny_backbones import tiny_xclip
 
@@ -44,20 +45,28 @@ class Sample:
     workers: dict[int, float]  # megabytes, by process id
 
 
+@dataclass
+class Server:
+    pid: int
+    client: Client
+    http_url: str
+
+
 @contextmanager
-def serving(home: Path, clips: bool) -> Iterator[tuple[int, Client]]:
+def serving(home: Path) -> Iterator[Server]:
     backbone, registry = str(tiny_xclip(home / "backbone")), Registry(home / "models")
     publish_tiny(registry, resolve_recipe(backbone, STRIDE_SECONDS), name="soak")
     publish_tiny(registry, resolve_recipe(backbone), name="real-time")
     command = [sys.executable, "-m", "ontal", "serve", "--home", str(home), "--port", "0"]
     with (log := home / "server.log").open("w") as file:
-        server = subprocess.Popen(
-            [*command, "--model", "soak", "--clips" if clips else "--no-clips"], stderr=file
-        )
+        server = subprocess.Popen([*command, "--model", "soak", "--http-port", "0"], stderr=file)
     try:
         wait_for(lambda: "Listening on" in log.read_text() or server.poll(), seconds=300)
-        with Client(log.read_text().partition("Listening on ")[2].split()[0]) as client:
-            yield server.pid, client
+        address, http_url = (
+            log.read_text().partition(words)[2].split()[0] for words in ("Listening on", "Watch at")
+        )
+        with Client(address) as client:
+            yield Server(server.pid, client, http_url)
     finally:
         server.terminate()
         server.wait()
@@ -65,8 +74,8 @@ def serving(home: Path, clips: bool) -> Iterator[tuple[int, Client]]:
             sys.exit(log.read_text())
 
 
-def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> dict[str, float]:
-    stop = threading.Event()
+def soak(server: Server, clip: Path, streams: int, hours: float) -> dict[str, float]:
+    pid, client, stop = server.pid, server.client, threading.Event()
     cameras = {f"camera {n}": SoakCamera(clip, stop, n, n < STEADY_CAMERAS) for n in range(streams)}
     subscription = client.watch(list(cameras), snippets=True)
 
@@ -78,6 +87,8 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
     idle_before, started_at = Usage.of(pid), time.monotonic()
     for id, camera in cameras.items():
         client.add_stream(StreamConfig(id=id, threshold=0), camera.url)
+    for camera in cameras.values():  # only now, since a server that is behind takes no more
+        camera.thread.start()
     samples: list[Sample] = []
     while any(camera.thread.is_alive() for camera in cameras.values()):
         time.sleep(1)
@@ -96,6 +107,7 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
     time.sleep(2)  # for the last events, and for the workers to end
     idle_after = Usage.of(pid)
     subscription.cancel()
+    metrics = scrape(server)
 
     warm = [sample for sample in samples if WARM_UP_SHARE <= sample.done <= 2 * WARM_UP_SHARE]
     end = [sample for sample in samples if sample.done >= 0.9]
@@ -108,6 +120,9 @@ def soak(pid: int, client: Client, clip: Path, streams: int, hours: float) -> di
         "holes": sum(camera.holes for camera in cameras.values()),
         "largest_shortfall_seconds": max(camera.shortfall_seconds for camera in cameras.values()),
         "unclosed_actions": sum(len(camera.open_actions) for camera in cameras.values()),
+        "clips_announced": sum(camera.announced_clips for camera in cameras.values()),
+        "clips_stored": sum(metrics["ontal_clips_total", kind] for kind in ("whole", "partial")),
+        "clips_refused": metrics["ontal_clips_total", "failed"],
         "descriptors_idle_before": idle_before.descriptors,
         "descriptors_idle_after": idle_after.descriptors,
         "workers_left": len(workers(pid)),
@@ -154,7 +169,7 @@ def failures(figures: dict[str, float]) -> list[str]:
     } | {
         # asyncio and gRPC each add a pool thread when they are first pressed.
         "threads leaked": figures["threads_end"] > figures["threads_warm"] + 2,
-        # The one more is the lock on the camera file.
+        # The one more is the catalogue of clips, once it has outgrown its cache.
         "descriptors leaked": figures["descriptors_idle_after"]
         > figures["descriptors_idle_before"] + 1,
         "workers outlived their streams": figures["workers_left"],
@@ -162,6 +177,8 @@ def failures(figures: dict[str, float]) -> list[str]:
         "some video is unreported": figures["holes"]
         or figures["largest_shortfall_seconds"] > 1 / FPS,
         "some actions were never closed": figures["unclosed_actions"],
+        "some clips are neither stored nor reported as lost": figures["clips_announced"]
+        != figures["clips_stored"] + figures["clips_refused"],
         "a camera waited over 5 s": max(figures[name] for name in figures if "recovery" in name)
         > 5,
     }
@@ -172,17 +189,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=24, help="stream time, over all streams")
     parser.add_argument("--streams", type=int, default=16)
-    parser.add_argument("--clips", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
     program = shutil.which("mediamtx") or sys.exit("mediamtx is not on the PATH.")
-    with (
-        tempfile.TemporaryDirectory() as name,
-        serving(Path(name), arguments.clips) as (pid, client),
-    ):
+    with tempfile.TemporaryDirectory() as name, serving(Path(name)) as server:
         clip = write_video(Path(name) / "loop.ts", 60, FPS, keyframe_interval=KEYFRAME_INTERVAL)
-        figures = soak(pid, client, clip, arguments.streams, arguments.hours)
+        figures = soak(server, clip, arguments.streams, arguments.hours)
         with closing(MediaMtx(program, Path(name))) as mediamtx:
-            figures["slowest_rtsp_recovery_seconds"] = max(rtsp_recoveries(client, mediamtx))
+            figures["slowest_rtsp_recovery_seconds"] = max(rtsp_recoveries(server.client, mediamtx))
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=1))
     sys.exit("; ".join(failures(figures)) or None)
 

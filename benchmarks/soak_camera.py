@@ -30,7 +30,7 @@ class SoakCamera:
     def __init__(self, clip: Path, stop: threading.Event, seed: int, steady: bool) -> None:
         """A `steady` camera never disconnects, so that its workers live through the whole soak."""
         self.sent: list[float] = []  # seconds, for each connection
-        self.corrupt_packets = self.holes = 0
+        self.corrupt_packets = self.holes = self.announced_clips = 0
         self.seconds_by_fate: dict[str, float] = defaultdict(float)
         self._covered, self._position_seconds = [0.0], 0.0
         self.open_actions: set[str] = set()
@@ -43,7 +43,6 @@ class SoakCamera:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/"
         self.thread = threading.Thread(target=self._serve, daemon=True)
-        self.thread.start()
 
     @property
     def shortfall_seconds(self) -> float:
@@ -54,6 +53,7 @@ class SoakCamera:
     def hear(self, message: Event | Snippet) -> None:
         if isinstance(message, Event) and message.kind != GAP:
             self._online |= message.kind == ONLINE
+            self.announced_clips += message.has_clip
             self.open_actions.discard(message.id)
             if message.kind == STARTED:
                 self.open_actions.add(message.id)
