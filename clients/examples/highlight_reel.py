@@ -2,7 +2,7 @@
 
     python highlight_reel.py court --best 10 --output reel.mp4
 
-It needs `ontal-client[video]`, a server with --clips, and ONTAL_TOKEN if the server has tokens.
+It needs `ontal-client[video]`, and ONTAL_TOKEN if the server has tokens.
 """
 
 import argparse
@@ -107,21 +107,26 @@ def join(paths: Iterable[Path], output: Path, width: int, height: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("stream", help="the stream's id")
-    parser.add_argument("--server", default="127.0.0.1:50051")
+    parser.add_argument("--server", default=os.environ.get("ONTAL_SERVER", "127.0.0.1:50051"))
     parser.add_argument("--server-ca", help="use TLS, trusting this PEM file")
     parser.add_argument("--best", type=int, default=10, help="how many clips")
-    parser.add_argument("--class", dest="classes", action="append", default=[])
+    parser.add_argument("--classes", default="", help="only these, separated by commas")
     parser.add_argument("--size", type=int, nargs=2, default=(1280, 720), metavar=("W", "H"))
     parser.add_argument("--output", type=Path, default=Path("reel.mp4"))
     options = parser.parse_args()
+    if options.best < 1 or min(options.size) < 2:
+        parser.error("--best must be at least 1, and --size at least 2 by 2")
+    if not options.output.parent.is_dir():
+        parser.error(f"there is no folder {options.output.parent}")
+    classes = [name.strip() for name in options.classes.split(",") if name.strip()]
     tls = Tls(options.server_ca) if options.server_ca else None
     with (
         Client(options.server, token=os.environ.get("ONTAL_TOKEN"), tls=tls) as client,
         tempfile.TemporaryDirectory() as folder,
     ):
-        clips = best(client.clips.list([options.stream], classes=options.classes), options.best)
+        clips = best(client.clips.list([options.stream], classes=classes), options.best)
         if not clips:
-            sys.exit(f"The stream {options.stream!r} has no such clips.")
+            sys.exit(f"The stream {options.stream!r} has no such clips; see `ontal clips list`.")
         paths = [Path(folder, f"{number}.mp4") for number in range(len(clips))]
         for clip, path in zip(clips, paths, strict=True):
             client.clips.save(clip.id, path)

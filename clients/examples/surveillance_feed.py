@@ -1,9 +1,9 @@
 """Prints an alert for each action, with a cool-down for each camera and class.
 
-    python surveillance_feed.py --cool-down 60 --cool-down fall=10 --save alerts --state feed.json
+    python surveillance_feed.py --cool-down 60 --cool-down falling=10 --save alerts
 
 It needs `ontal-client`, and ONTAL_TOKEN if the server has tokens. With --state it goes on after a
-restart from where it stopped. With --save and a server with --clips it keeps each alert's video.
+restart from where it stopped. With --save it keeps each alert's video.
 """
 
 import argparse
@@ -27,6 +27,13 @@ class State:
     # By stream and class, when the last action that gave an alert began.
     alerted: dict[str, dict[str, float]] = field(default_factory=dict)
     version: int = 1
+
+    @classmethod
+    def load(cls, path: Path) -> "State":
+        try:
+            return cls(**json.loads(path.read_text()))
+        except (ValueError, TypeError):
+            sys.exit(f"Error: {path} is not a state file of this program.")
 
     def save(self, path: Path) -> None:
         partial = path.with_name(f"{path.name}.partial")
@@ -70,7 +77,7 @@ def follow(client: Client, options: argparse.Namespace, state: State, from_start
         cursor=state.cursor,
         from_start=from_start,
         kinds=[COMPLETED, GAP, OFFLINE, ONLINE],  # silence must not hide a blind camera
-        classes=options.classes,
+        classes=[name.strip() for name in options.classes.split(",") if name.strip()],
         min_score=options.min_score,
     )
     state.cursor = events.cursor
@@ -97,10 +104,10 @@ def cool_down(text: str) -> tuple[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--server", default="127.0.0.1:50051")
+    parser.add_argument("--server", default=os.environ.get("ONTAL_SERVER", "127.0.0.1:50051"))
     parser.add_argument("--server-ca", help="use TLS, trusting this PEM file")
-    parser.add_argument("--stream", action="append", default=[])
-    parser.add_argument("--class", dest="classes", action="append", default=[])
+    parser.add_argument("--stream", action="append", default=[], help="only this; repeat for more")
+    parser.add_argument("--classes", default="", help="only these, separated by commas")
     parser.add_argument("--min-score", type=float, default=0)
     parser.add_argument(
         "--cool-down", type=cool_down, action="append", default=[], metavar="[CLASS=]SECONDS"
@@ -108,8 +115,7 @@ def main() -> None:
     parser.add_argument("--save", type=Path, help="a folder for thumbnails and clips")
     parser.add_argument("--state", type=Path, help="a file that remembers the place in the log")
     options = parser.parse_args()
-    is_known = options.state and options.state.exists()
-    state = State(**json.loads(options.state.read_text())) if is_known else State()
+    state = State.load(options.state) if options.state and options.state.exists() else State()
     if options.save:
         options.save.mkdir(parents=True, exist_ok=True)
     token, tls = os.environ.get("ONTAL_TOKEN"), options.server_ca and Tls(options.server_ca)

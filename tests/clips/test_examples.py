@@ -72,3 +72,7 @@ def test_the_feed_cools_down_each_class_and_goes_on_after_a_restart(
     )
     same, other = ([e for e in missed if e.stream == name] for name in ("court", "yard"))
     assert run_feed(lambda: missed) == expected(same, False) + expected(other, True)
+
+    state.write_text("[]")
+    errors = start("surveillance_feed.py", served.server, "--state", state).communicate()[1]
+    assert errors == f"Error: {state} is not a state file of this program.\n"
