@@ -13,9 +13,11 @@ from statistics import fmean
 from benchmarks.accuracy.data_sets import DATA_SETS
 from benchmarks.accuracy.runs import Run, figures_of
 from benchmarks.accuracy.variants import OWN_FEATURES, VARIANTS
+from ontal_models.backbones.recipe import DEFAULT_BACKBONE
 
+SOURCES = ["features", "videos"]
 TABLES = {
-    "Online": ["map", "map_joined", "delay_strides", "training_cpu_seconds"],
+    "Online": ["map", "map_joined", "map_held_out", "delay_strides", "training_cpu_seconds"],
     "Emission rules": [
         *("map", "map_early", "map_no_gate", "map_no_suppress_net"),
         *("map_whole_video_nms", "map_teacher"),
@@ -35,6 +37,11 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
     parser.add_argument("--seeds", type=int, default=3, help="for the tables; 0 skips them")
     parser.add_argument("--ablation-seeds", type=int, default=2, help="0 skips the ablation")
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=SOURCES)
+    parser.add_argument("--labels", default="*.*", help="a pattern for the label files")
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--served-in", nargs="+", default=[], help="also test in these precisions")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
@@ -46,7 +53,10 @@ def main() -> None:
         for run, figures in zip(runs, pool.map(measure, runs), strict=True):
             results[run.variant, run.data_set, run.source, run.labels].append(figures)
 
-    for title, columns in TABLES.items() if options.seeds else ():
+    served = {"Precision": [f"map_{each}" for each in options.served_in]}
+    for title, columns in (
+        (TABLES | (served if options.served_in else {})).items() if options.seeds else ()
+    ):
         rows = [
             [*key, *(_mean(seeds, column) for column in columns)]
             for (variant, *key), seeds in results.items()
@@ -56,7 +66,7 @@ def main() -> None:
     if options.ablation_seeds:
         ablated = {key[:2]: seeds for key, seeds in results.items()}
         rows = [
-            [name, *(_mean(ablated.get((name, each), []), "map") for each in options.sets)]
+            [name, *(_mean(ablated.get((name, each), []), "map_held_out") for each in options.sets)]
             for name in VARIANTS
         ]
         _print_table("Ablation", ["change", *options.sets], rows)
@@ -64,15 +74,17 @@ def main() -> None:
 
 def _runs(options: argparse.Namespace) -> list[Run]:
     sets = [DATA_SETS[name] for name in options.sets]
+    run = partial(Run, backbone=options.backbone, precision=options.precision)
     tables = [
-        Run(each.name, source, labels.name, seed)
+        run(each.name, source, labels.name, seed, served_in=tuple(options.served_in))
         for each in sets
-        for source in ("features", "videos")[: 1 + each.has_videos]
-        for labels in sorted((options.data / each.name).glob("*.*"))
+        for source in options.sources
+        if source == "features" or each.has_videos
+        for labels in sorted((options.data / each.name).glob(options.labels))
         for seed in range(options.seeds)
     ]
     return tables + [
-        Run(each.name, source, f"points-{each.interval_seconds}s.csv", seed, variant)
+        run(each.name, source, f"points-{each.interval_seconds}s.csv", seed, variant)
         for seed in range(options.ablation_seeds)
         for each in sets
         for variant in VARIANTS

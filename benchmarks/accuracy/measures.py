@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from benchmarks.accuracy.data_sets import Streams
+from ontal_models.detector import Detector
 from ontal_models.devices import Compute
 from ontal_models.evaluation.metrics import DEFAULT_TIOUS, evaluate
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.evaluation.scorecard import Scorecard
 from ontal_models.labels.records import Labels
+from ontal_models.oat.decoding import ModeSettings
 from ontal_models.oat.detections import Detection, StreamOptions
-from ontal_models.oat.detector import Detector
-from ontal_models.oat.head import ModeSettings
 from ontal_models.offline import best_proposals, detect_offline
 from ontal_models.registry.model import Model
 

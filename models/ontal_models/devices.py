@@ -7,7 +7,7 @@ import torch
 
 from ontal_models.errors import InputError
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PRECISIONS = ("fp32", "bf16", "int8")
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,9 @@ class Compute:
 
     @property
     def dtype(self) -> torch.dtype:
-        return PRECISIONS[self.precision]
+        """int8 is for X-CLIP's layers. Other networks then take the device's fastest float."""
+        is_bf16 = self.precision == "bf16" or (self.precision == "int8" and _has_bf16(self.device))
+        return torch.bfloat16 if is_bf16 else torch.float32
 
     @property
     def cuda_index(self) -> int | None:
@@ -26,7 +28,8 @@ class Compute:
 
     def autocast(self, wanted: bool = True) -> torch.autocast:
         """Products in this precision, for training, whose weights stay in fp32."""
-        return torch.autocast(self.device.type, torch.bfloat16, wanted and self.precision == "bf16")
+        is_bf16 = wanted and self.dtype == torch.bfloat16
+        return torch.autocast(self.device.type, torch.bfloat16, is_bf16)
 
     def suits(self, width: int) -> bool:
         """On a CPU, a narrow network spends its time between products, where bf16 adds casts."""
@@ -37,10 +40,12 @@ class Compute:
 
 
 def choose_device(device: str = "auto", precision: str = "auto") -> Compute:
-    """Prefer CUDA, and bf16 wherever it has instructions of its own: emulated, it is slower."""
+    """Prefer CUDA, and the fewest bits that have instructions: emulated, they are slower."""
     chosen = _device(device)
     if precision == "auto":
-        precision = "bf16" if _has_bf16(chosen) else "fp32"
+        precision = "int8" if _has_int8(chosen) else "bf16" if _has_bf16(chosen) else "fp32"
+    if precision == "int8" and not _has_int8(chosen):
+        raise InputError(f"int8 needs a processor with AVX-512 VNNI, which {chosen} is not.")
     if precision not in PRECISIONS:
         raise InputError(
             f"The precision must be auto or one of {', '.join(PRECISIONS)}, not {precision!r}."
@@ -66,3 +71,8 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def _has_int8(device: torch.device) -> bool:
+    """Without VNNI, oneDNN adds pairs of products in 16 bits, which overflow."""
+    return device.type == "cpu" and torch.cpu._is_vnni_supported()

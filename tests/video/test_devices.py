@@ -8,11 +8,26 @@ from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
 
 
-@pytest.mark.parametrize(("has_bf16", "chosen"), [(True, "cpu in bf16"), (False, "cpu in fp32")])
-def test_bf16_is_chosen_only_where_the_processor_has_it(monkeypatch, has_bf16, chosen):
+@pytest.mark.parametrize(
+    ("has_vnni", "has_bf16", "precision", "dtype"),
+    [
+        (True, True, "int8", torch.bfloat16),
+        (True, False, "int8", torch.float32),
+        (False, True, "bf16", torch.bfloat16),
+        (False, False, "fp32", torch.float32),
+    ],
+)
+def test_a_precision_is_chosen_only_where_the_processor_has_it(
+    monkeypatch, has_vnni, has_bf16, precision, dtype
+):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_vnni)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
-    assert str(choose_device("cpu")) == chosen
+    chosen = choose_device("cpu")
+    assert (chosen.precision, chosen.dtype) == (precision, dtype)
+    if not has_vnni:
+        with pytest.raises(InputError, match="VNNI"):
+            choose_device("cpu", "int8")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The transformer layer that X-CLIP's video and text towers are both made of."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ontal_models.backbones.checkpoints import Checkpoint
-from ontal_models.backbones.layers import Dense
+from ontal_models.backbones.layers import Dense, Product
 from ontal_models.devices import Compute
 
 # CLIP's activation x * sigmoid(1.702 x) is silu(1.702 x) / 1.702, which has a fused kernel.
@@ -47,13 +48,16 @@ class Weights:
     def constant(self, name: str) -> Tensor:
         return self[name].to(self.compute.device, self.compute.dtype, copy=True)
 
-    def dense(self, *names: str, scale_in: float = 1.0, scale_out: float = 1.0) -> Dense:
+    def dense(self, *names: str, scale_in: float = 1.0, scale_out: float = 1.0) -> Product:
         """The named linear maps of one input, as one."""
         weight = torch.cat([self[f"{name}.weight"] for name in names]).mul_(scale_in * scale_out)
         bias = torch.cat([self[f"{name}.bias"] for name in names]).mul_(scale_out)
+        return self._product(names[0], weight, bias)
+
+    def _product(self, name: str, weight: Tensor, bias: Tensor) -> Product:
         return Dense(weight, bias, self.compute)
 
-    def norm(self, name: str) -> partial[Tensor]:
+    def norm(self, name: str) -> Callable[[Tensor], Tensor]:
         weight, bias = self.constant(f"{name}.weight"), self.constant(f"{name}.bias")
         return partial(
             functional.layer_norm,

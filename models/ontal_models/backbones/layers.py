@@ -1,5 +1,7 @@
 """Inference-only layers that take the fastest kernels of their device."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -8,11 +10,18 @@ from ontal_models.backbones.checkpoints import Checkpoint
 from ontal_models.devices import Compute
 
 
-class Dense:
-    """A linear map, optionally followed by SiLU or added to a residual.
+class Product(Protocol):
+    """A linear map, optionally followed by SiLU or added to a residual."""
 
-    On a CPU the weights are laid out for oneDNN once, and what follows runs in the same kernel.
-    """
+    def __call__(self, inputs: Tensor) -> Tensor: ...
+
+    def then_silu(self, inputs: Tensor) -> Tensor: ...
+
+    def added_to(self, residual: Tensor, inputs: Tensor) -> Tensor: ...
+
+
+class Dense:
+    """On a CPU the weights are laid out for oneDNN once, and what follows runs in one kernel."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, compute: Compute) -> None:
         self._weight = weight.to(compute.device, compute.dtype)

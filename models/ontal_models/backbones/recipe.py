@@ -23,7 +23,7 @@ def resolve_recipe(
             f"{MAX_STRIDE_SECONDS:g} seconds, not {stride_seconds:g}."
         )
     checkpoint = find_checkpoint(backbone)
-    network = load_network(checkpoint, choose_device("cpu"))
+    network = load_network(checkpoint, choose_device("cpu", "fp32"))
     return FeatureRecipe(
         backbone=checkpoint.name,
         revision=checkpoint.revision,

@@ -4,6 +4,8 @@ It computes what `XCLIPModel.get_video_features` does, less all that is thrown a
 text tower, the message tokens' own outputs, and the last layer's patches of older frames.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,7 +13,9 @@ from torch.nn import functional
 from ontal_models.backbones import motion
 from ontal_models.backbones.checkpoints import Checkpoint
 from ontal_models.backbones.clip_layers import Attention, Layer, Weights
+from ontal_models.backbones.int8 import Int8Layer
 from ontal_models.backbones.layers import Dense, PixelScaling
+from ontal_models.backbones.rotation import rotate
 from ontal_models.devices import Compute
 
 NEWEST_FRAMES = 2
@@ -36,6 +40,9 @@ class XClip:
 
     def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
         config = checkpoint.read_json("config.json")["vision_config"]
+        self._is_int8 = compute.precision == "int8"
+        if self._is_int8:  # oneDNN's int8 kernels read and write fp32 at no extra cost
+            compute = replace(compute, precision="fp32")
         weights = Weights.read(checkpoint, config, compute)
         vision = weights.under("vision_model")
         self.image_size: int = config["image_size"]
@@ -54,7 +61,9 @@ class XClip:
         self._first_norm = vision.norm("pre_layernorm")
 
         heads = config["num_attention_heads"]
-        layers = [vision.under(f"encoder.layers.{n}") for n in range(config["num_hidden_layers"])]
+        layers = (vision.under(f"encoder.layers.{n}") for n in range(config["num_hidden_layers"]))
+        if self._is_int8:
+            layers = (Int8Layer.of(layer) for layer in layers)
         self._layers = [(_Messages(layer, heads), Layer(layer, heads)) for layer in layers]
         self._last_norm = vision.norm("post_layernorm")
         self._project = Dense(weights["visual_projection.weight"], None, compute)
@@ -72,7 +81,8 @@ class XClip:
         patches = self._scale_pixels(patches).reshape(count, grid * grid, -1)
         class_tokens = self._class_token.expand(count, 1, -1)
         tokens = torch.cat([class_tokens, self._embed_patches(patches)], dim=1)
-        return (self._first_norm(tokens + self._positions), motion.brightness(pictures))
+        tokens = self._first_norm(tokens + self._positions)
+        return (rotate(tokens) if self._is_int8 else tokens, motion.brightness(pictures))
 
     def describe_clips(self, *parts: Tensor) -> tuple[Tensor]:
         tokens, brightness = parts
@@ -100,10 +110,14 @@ class XClip:
 
         messages, layer = self._layers[-1]
         older, newest = zip(split(tokens), split(messages(tokens, clips)), strict=True)
-        older_out = self._last_norm(layer(*older, class_token_only=True)).unflatten(0, (clips, -1))
-        newest_out = self._last_norm(layer(*newest)).unflatten(0, (clips, -1))
+        older_out = self._finish(layer(*older, class_token_only=True), clips)
+        newest_out = self._finish(layer(*newest), clips)
         class_tokens = torch.cat([older_out[:, :, 0], newest_out[:, :, 0]], dim=1)
         return self._project(class_tokens), newest_out[:, :, 1:]
+
+    def _finish(self, tokens: Tensor, clips: int) -> Tensor:
+        tokens = rotate(tokens, back=True) if self._is_int8 else tokens
+        return self._last_norm(tokens).unflatten(0, (clips, -1))
 
     def _integrate(self, frames: Tensor) -> Tensor:
         tokens = frames + self._frame_positions
