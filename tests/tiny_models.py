@@ -2,7 +2,7 @@
 
 import torch
 
-from ontal_models.oat.head import Decoding, ModeSettings
+from ontal_models.oat.decoding import Decoding, ModeSettings
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.registry.manifest import Manifest
 from ontal_models.registry.model import Model

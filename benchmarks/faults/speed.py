@@ -18,9 +18,9 @@ from ontal.events.stores.interface import Commit
 from ontal.events.stores.opening import open_store
 from ontal.metrics import Metrics
 from ontal_client import COMPLETED, GAP, Client, Event
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.recipe import FeatureRecipe
 from ontal_models.registry.manifest import Manifest

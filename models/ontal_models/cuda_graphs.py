@@ -15,6 +15,11 @@ def bucket_size(rows: int) -> int:
     return -(-rows // step) * step
 
 
+def bucket_sizes(most_rows: int) -> list[int]:
+    """Largest first, so that the smaller graphs fit in the memory that it reserved."""
+    return sorted({bucket_size(rows + 1) for rows in range(most_rows)}, reverse=True)
+
+
 @dataclass
 class Recording:
     """A function fixed to one batch size: `replay` reads `inputs` and overwrites `outputs`."""

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.labels.records import Labels, Segment
 from ontal_models.labels.samplers import regular_times
 from ontal_models.labels.simulation import points_from_segments
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from ontal_models.training.pipeline import train_model
 from ontal_models.training.preparation import FeatureChoice, prepare_job
 from ontal_models.training.settings import choose_settings

@@ -4,11 +4,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
 from ontal_models.oat.attention import mean_anchor_attention
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from ontal_models.oat.replay import observe_recording
 from ontal_models.recipe import FeatureRecipe
 from ontal_models.training.held_out import HeldOut
@@ -188,7 +188,9 @@ def test_state_stays_bounded():
 
 
 def test_attention_is_a_distribution_over_the_window_for_each_anchor(trained):
-    attention = mean_anchor_attention(trained, [features_showing(BUSY, 24)])
+    attention = mean_anchor_attention(
+        trained.head, trained.standardise, [features_showing(BUSY, 24)]
+    )
     shape = trained.manifest.network
     assert attention.shape == (len(shape.anchors), shape.window)
     np.testing.assert_allclose(attention.sum(1), 1, atol=1e-5)

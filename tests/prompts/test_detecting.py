@@ -8,10 +8,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from ontal_models.backbones.motion import PROFILE_WIDTH
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.errors import InputError
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from ontal_models.prompts.head import DECODING, LOGIT_SCALE, SHAPE, PromptHead
 from ontal_models.prompts.model import PromptManifest, PromptModel
 from ontal_models.recipe import FeatureRecipe

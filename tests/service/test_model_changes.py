@@ -7,7 +7,7 @@ import pytest
 from ontal.ingest import streams
 from ontal_client import COMPLETED, STARTED, features, video
 from ontal_models.backbones.recipe import resolve_recipe
-from ontal_models.oat.detector import Detector
+from ontal_models.detector import Detector
 from tests.service.expectations import (
     SCORE_TOLERANCE,
     actions,

@@ -11,9 +11,9 @@ import ontal_client
 from ontal_client import COMPLETED, STARTED, AsyncClient, Event, StreamConfig, features, video
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.backbones.extraction import FeatureExtractor
+from ontal_models.detector import Detector
 from ontal_models.devices import choose_device
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.oat.detector import Detector
 from tests.drawn_videos import write_video
 from tests.service.expectations import (
     SCORE_TOLERANCE,

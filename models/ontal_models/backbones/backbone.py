@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.backbones.networks import load_network
-from ontal_models.cuda_graphs import BucketedGraphs, bucket_size
+from ontal_models.cuda_graphs import BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.recipe import FeatureRecipe
@@ -71,8 +71,7 @@ class Backbone:
         size = self.recipe.image_size
         count = min(self.recipe.frames_per_stride, self.recipe.clip_frames)
         largest = self.batch_size if self._device.type == "cuda" else 1
-        # Largest first, so that the smaller graphs fit in the memory that it reserved.
-        for batch in sorted({bucket_size(rows + 1) for rows in range(largest)}, reverse=True):
+        for batch in bucket_sizes(largest):
             pictures = torch.zeros(batch, count, size, size, 3, dtype=torch.uint8)
             snippets = [Snippet(0, 0.0, tuple(clip), 0.0) for clip in pictures]
             self.embed([ClipHistory() for _ in snippets], snippets)

@@ -7,14 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ontal_models.oat.head import Head
 from ontal_models.oat.replay import queues_of
-from ontal_models.registry.model import Model
+from ontal_models.standardisation import Standardise
 
 
 @torch.no_grad()
-def mean_anchor_attention(model: Model, recordings: Iterable[np.ndarray]) -> np.ndarray:
+def mean_anchor_attention(
+    head: Head, standardise: Standardise, recordings: Iterable[np.ndarray]
+) -> np.ndarray:
     """The last decoder layer's weights [anchors, window], over all steps, heads and members."""
-    shape = model.manifest.network
+    shape = head.shape
     total = torch.zeros(len(shape.anchors), shape.window)
 
     def record(attention: nn.Module, inputs: tuple[Tensor, ...], _: Any) -> None:
@@ -25,12 +28,12 @@ def mean_anchor_attention(model: Model, recordings: Iterable[np.ndarray]) -> np.
         member.get_submodule(
             f"decoder_layers.{shape.decoder_layers - 1}.multihead_attn"
         ).register_forward_hook(record)
-        for member in model.head.members
+        for member in head.members
     ]
     try:
         for features in recordings:
-            for queues in queues_of(model.head, model.standardise, features):
-                model.head.observe(queues)
+            for queues in queues_of(head, standardise, features):
+                head.observe(queues)
     finally:
         for hook in hooks:
             hook.remove()

@@ -11,6 +11,8 @@ from torch import Tensor
 from ontal_models.errors import InputError
 from ontal_models.oat.tracker import TrackerState
 
+TENSORS = ("queue", "carry", "histories")
+
 
 class _Facts(BaseModel):
     format_version: Literal[1] = 1
@@ -23,20 +25,22 @@ class Checkpoint:
     weights: str  # identifies the model, since the queue holds its projections
     tracker: TrackerState
     queue: Tensor  # oldest first
+    carry: Tensor
     histories: Tensor
 
     def dump(self) -> bytes:
         text = _Facts(weights=self.weights, tracker=self.tracker).model_dump_json()
         facts = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-        tensors = {"facts": facts, "queue": self.queue.cpu(), "histories": self.histories.cpu()}
-        return safetensors.torch.save(tensors)
+        return safetensors.torch.save(
+            {"facts": facts} | {name: getattr(self, name).cpu() for name in TENSORS}
+        )
 
     @classmethod
     def load(cls, state: bytes, weights: str) -> Self:
         try:
             tensors = safetensors.torch.load(state)
             facts = _Facts.model_validate_json(tensors["facts"].numpy().tobytes())
-            checkpoint = cls(facts.weights, facts.tracker, tensors["queue"], tensors["histories"])
+            checkpoint = cls(facts.weights, facts.tracker, *(tensors[name] for name in TENSORS))
         except (safetensors.SafetensorError, KeyError, ValidationError):
             raise InputError("The stream's checkpoint is damaged, or from a newer ontal.") from None
         if checkpoint.weights != weights:

@@ -32,8 +32,8 @@ class CausalConvolution(nn.Module):
 
     def forward(self, snippets: Tensor) -> Tensor:
         gap = self.dilation
-        newest = snippets[:, 2 * gap :]
-        taps = torch.cat([snippets[:, : -2 * gap], snippets[:, gap:-gap], newest], dim=-1)
+        newest = snippets[..., 2 * gap :, :]
+        taps = torch.cat([snippets[..., : -2 * gap, :], snippets[..., gap:-gap, :], newest], dim=-1)
         return newest + self.mix(functional.gelu(self.taps(taps)))
 
 
@@ -88,10 +88,11 @@ class OatNetwork(nn.Module):
         assert self.snippet_head is not None
         return self.snippet_head(contexts).unflatten(-1, (self.shape.hindsight, -1))
 
-    def forward(self, windows: Tensor) -> Outputs:
+    def forward(self, windows: Tensor, tokens: Tensor | None = None) -> Outputs:
         """`windows` is [steps, window, width], oldest first, from `convolutions`."""
         memory = self.encoder_norm(self.encoder_layers(windows + self.positions))
-        tokens = self.anchor_tokens.expand(len(windows), -1, -1)
+        if tokens is None:
+            tokens = self.anchor_tokens.expand(len(windows), -1, -1)
         for layer in self.decoder_layers:
             tokens = layer(tokens, memory)
         tokens = self.decoder_norm(tokens)
@@ -103,17 +104,19 @@ class OatNetwork(nn.Module):
 
     def observe(self, queues: Tensor) -> Observation:
         """Step through projected snippets [streams, queue length + steps - 1, width]."""
-        contexts = self.convolutions(queues)
-        class_logits, regression = (output.float() for output in self(self.windows(contexts)))
+        return self.observe_windows(self.windows(self.convolutions(queues)))
+
+    def observe_windows(self, windows: Tensor, tokens: Tensor | None = None) -> Observation:
+        class_logits, regression = (output.float() for output in self(windows, tokens))
         if self.shape.class_activation == "softmax":
             probabilities = class_logits.softmax(-1)[..., :-1]
         else:
             probabilities = class_logits.sigmoid()
         if not self.shape.hindsight:
-            return Observation(probabilities, regression, probabilities[:, :0])
-        places = torch.arange(self.shape.window, device=queues.device)
+            return Observation(probabilities, regression, probabilities[..., :0, :])
+        places = torch.arange(self.shape.window, device=windows.device)
         ages = places.flip(0).clamp(max=self.shape.hindsight - 1)
-        snippet_logits = self.windows(self.score_snippets(contexts))[:, places + ages, ages]
+        snippet_logits = self.score_snippets(windows)[..., places + ages, ages, :]
         return Observation(probabilities, regression, snippet_logits.float())
 
 

@@ -1,6 +1,6 @@
 """OAT as its paper has it, for training at that size and for importing its checkpoints."""
 
-from ontal_models.oat.head import Decoding
+from ontal_models.oat.decoding import Decoding
 from ontal_models.oat.shape import NetworkShape
 
 PAPER_THRESHOLD = 0.1

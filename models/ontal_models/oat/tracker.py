@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ontal_models.errors import InputError
+from ontal_models.oat.decoding import Decoding
 from ontal_models.oat.detections import Detection, Step, StreamOptions
-from ontal_models.oat.head import Decoding
 from ontal_models.oat.instances import Candidate, InstancePicker, PickerState, candidates_of
 
 # A class is active from a snippet score of ACTIVE until PATIENCE snippets in a row under QUIET.
@@ -53,7 +53,6 @@ class Tracker:
         self._classes = classes
         self._window = window
         self._margin = decoding.margin
-        self._snippet_calibration = decoding.snippet_calibration
         self._mode = decoding.early if early else decoding.completion
         self._stride = stride_seconds
         self._thresholds = thresholds
@@ -67,9 +66,10 @@ class Tracker:
         return not self.state.activities and not any(map(self._passes, self.state.picker.held))
 
     def step(self, rows: np.ndarray, snippet_scores: np.ndarray) -> Step:
+        """Take one step's rows from `Head.gate`, and its calibrated snippet scores."""
         self.state.now += 1
         seconds = self._seconds(self.state.now)
-        scores = self._snippet_calibration(snippet_scores)
+        scores = snippet_scores.tolist()
         for label, activity in self.state.activities.items():
             if scores[label] >= QUIET:
                 if activity.last_heard < self.state.now - 1:
@@ -77,7 +77,7 @@ class Tracker:
                 activity.last_heard = self.state.now
         instances = self._picker.step(self._place(rows, self.state.now), self.state.now)
         detections = self._complete(instances, seconds)
-        return Step(detections + self._follow(scores.tolist(), seconds), scores, seconds)
+        return Step(detections + self._follow(scores, seconds), snippet_scores, seconds)
 
     def finish(
         self, blank_steps: Sequence[np.ndarray], end_seconds: float | None

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ontal_models.backbones.motion import PROFILE_RANKS, PROFILE_WIDTH
-from ontal_models.oat.head import Decoding, ModeSettings
+from ontal_models.oat.decoding import Decoding, ModeSettings
 from ontal_models.oat.proposals import Proposals, suppress_overlaps
 from ontal_models.oat.shape import NetworkShape
 from ontal_models.oat.tracker import QUIET
@@ -25,8 +25,9 @@ DECODING = Decoding(
 
 
 class PromptHead(nn.Module):
-    """Has the `project` and `forward` of `oat.head.Head`, and no weights of its own."""
+    """Has the methods of `oat.stepping.SteppingHead`, and no weights of its own."""
 
+    empty_carry: Tensor
     actions: Tensor
     backgrounds: Tensor
     lengths: Tensor
@@ -41,12 +42,13 @@ class PromptHead(nn.Module):
         inside = (times >= starts) & (times < -AFTER)
         tail = inside & (times >= -2 * AFTER)
         after = (times >= -AFTER).expand_as(inside)
+        self.register_buffer("empty_carry", torch.zeros(0))
         self.register_buffer("actions", actions)
         self.register_buffer("backgrounds", backgrounds)
         self.register_buffer("lengths", lengths)
         self.register_buffer("parts", torch.stack([before, inside, tail, after]).float())
 
-    def project(self, features: Tensor) -> Tensor:
+    def project(self, features: Tensor, carries: Tensor) -> tuple[Tensor, Tensor]:
         """[..., feature width] to each action's match, the motion, and the pictures' embedding."""
         width = self.actions.shape[1]
         # The newest frames place an action better than the whole clip does.
@@ -54,7 +56,7 @@ class PromptHead(nn.Module):
         background = (LOGIT_SCALE * pictures @ self.backgrounds.T).logsumexp(-1, keepdim=True)
         matches = LOGIT_SCALE * pictures @ self.actions.T - background
         motion = features[..., -PROFILE_WIDTH:][..., : len(PROFILE_RANKS)].mean(-1, keepdim=True)
-        return torch.cat([matches, motion, pictures], dim=-1)
+        return torch.cat([matches, motion, pictures], dim=-1), carries
 
     def forward(self, queues: Tensor, histories: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One step of each stream, from queues [streams, window, projected width].

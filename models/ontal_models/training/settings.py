@@ -5,7 +5,7 @@ from typing import Literal
 
 from ontal_models.aapl.facts import TeacherShape
 from ontal_models.errors import InputError
-from ontal_models.oat.head import Decoding
+from ontal_models.oat.decoding import Decoding
 from ontal_models.oat.paper import PAPER_DECODING, PAPER_SHAPE
 from ontal_models.oat.shape import NetworkShape
 

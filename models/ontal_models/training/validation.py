@@ -8,8 +8,9 @@ from ontal_models.calibration import Calibration
 from ontal_models.evaluation.metrics import match
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.labels.records import Labels, Segment
+from ontal_models.oat.decoding import MODES, Decoding
 from ontal_models.oat.detections import Detection
-from ontal_models.oat.head import MODES, Decoding, Head
+from ontal_models.oat.head import Head
 from ontal_models.oat.instances import Candidate
 from ontal_models.oat.replay import gated_rows
 from ontal_models.oat.tracker import Tracker
@@ -30,7 +31,8 @@ def replay(
 ) -> list[Detection]:
     """Every instance that the detector would complete, whatever its score."""
     tracker = Tracker(classes, head.shape.window, head.decoding, stride, [0] * len(classes), early)
-    rows, scores = gated_rows(head, held_out.proposals), held_out.snippet_scores.numpy()
+    rows = gated_rows(head, held_out.proposals)
+    scores = head.decoding.snippet_calibration(held_out.snippet_scores.numpy())
     detections = []
     for step in range(held_out.length):
         detections += tracker.step(rows[step], scores[step]).detections

@@ -3,26 +3,32 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ontal_models.cuda_graphs import BucketedGraphs
+from ontal_models.cuda_graphs import BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.oat.checkpoints import Checkpoint
 from ontal_models.oat.detections import Detection, Step, StreamOptions
+from ontal_models.oat.head import ROW_WIDTH
 from ontal_models.oat.tracker import Tracker, TrackerState, class_thresholds
 from ontal_models.registry.manifest import Manifest
 from ontal_models.registry.model import WEIGHTS_FILE
 from ontal_models.standardisation import Standardise
 
+PREPARED_BATCH = 64
+
 
 class StepHead(Protocol):
-    """See `Head`."""
+    """See `SteppingHead`."""
 
-    def project(self, standardised: Tensor, /) -> Tensor: ...
+    empty_carry: Tensor
+
+    def project(self, standardised: Tensor, carries: Tensor, /) -> tuple[Tensor, Tensor]: ...
 
     def __call__(self, queues: Tensor, histories: Tensor, /) -> tuple[Tensor, Tensor, Tensor]: ...
 
@@ -39,7 +45,7 @@ class StepModel(Protocol):
 @dataclass
 class _Stream:
     tracker: Tracker
-    snippets: int = 0  # written to its ring, which holds snippet i at i % queue length
+    snippets: int = 0  # written to its rings, which hold snippet i at i % their length
 
 
 class Detector:
@@ -52,17 +58,22 @@ class Detector:
         self._device = device = compute.device
         self._standardise = deepcopy(model.standardise).to(device)
         self._head = model.head_on(compute)
-        self._advance = BucketedGraphs(self._head)
+        self._project = BucketedGraphs(self._head.project)
+        self._advance = BucketedGraphs(partial(_advance, self._head))
 
-        self._length = manifest.network.queue_length
-        self._blank = self._head.project(torch.zeros(manifest.recipe.width, device=device))
-        self._queues = self._blank.new_zeros(0, self._length, *self._blank.shape)
-        self._features = torch.zeros(0, self._length, manifest.recipe.width, device=device)
+        self._window, self._length = manifest.network.window, manifest.network.queue_length
+        self._no_video = torch.zeros(self._length, manifest.recipe.width, device=device)
+        self._blank = self._state_after(self._no_video)
+        self._queues, self._carries, self._features = (
+            state.new_zeros(0, *state.shape) for state in (*self._blank, self._no_video)
+        )
         self._histories = self._features.new_zeros(
             0, len(manifest.classes), manifest.decoding.history
         )
         self._streams: dict[int, _Stream] = {}
         self._free: list[int] = []
+        if device.type == "cuda":
+            self._record_graphs()
 
     @torch.inference_mode()
     def open(
@@ -73,21 +84,23 @@ class Detector:
     ) -> int:
         """Start a stream and return its slot. `recent_features` lie just before its start."""
         slot = self._claim(options, TrackerState(start_seconds))
-        self._queues[slot] = self._blank
+        self._queues[slot], self._carries[slot] = self._blank
         self._histories[slot] = 0
         if recent_features is not None:
             recent = recent_features[-self._length :].to(self._features)
-            self._streams[slot].snippets = len(recent)
-            self._features[slot, : len(recent)] = recent
-            self._queues[slot, : len(recent)] = self._head.project(self._standardise(recent))
+            self._streams[slot].snippets = count = len(recent)
+            self._features[slot, :count] = recent
+            seen = torch.cat([self._no_video[count:], self._standardise(recent)])
+            queue, self._carries[slot] = self._state_after(seen)
+            self._queues[slot] = queue.roll(count, 0)
         return slot
 
     @torch.inference_mode()
     def step(self, slots: Sequence[int], features: Tensor) -> list[Step]:
         """Take the next snippet [streams, width] of each slot."""
         features = features.to(self._features)
-        projected = self._head.project(self._standardise(features))
-        rows, scores = self._run(slots, features, projected)
+        rows, scores = self._run(slots, features, self._standardise(features))
+        scores = self._manifest.decoding.snippet_calibration(scores)
         return [
             self._streams[slot].tracker.step(rows[i], scores[i]) for i, slot in enumerate(slots)
         ]
@@ -96,11 +109,8 @@ class Detector:
     def close(self, slot: int, end_seconds: float | None = None) -> list[Detection]:
         """Emit what is still open, and free the slot."""
         try:
-            nothing = torch.zeros_like(self._features[0, :1])
-            blank_steps = [
-                self._run([slot], nothing, self._blank[None])[0][0]
-                for _ in range(self._manifest.network.closing_steps)
-            ]
+            nothing, steps = self._no_video[:1], self._manifest.network.closing_steps
+            blank_steps = [self._run([slot], nothing, nothing)[0][0] for _ in range(steps)]
             return self._streams[slot].tracker.finish(blank_steps, end_seconds)
         finally:
             del self._streams[slot]
@@ -118,14 +128,15 @@ class Detector:
     def save(self, slot: int) -> bytes:
         stream = self._streams[slot]
         queue = self._queues[slot].roll(-stream.snippets, 0)
-        return Checkpoint(self._weights, stream.tracker.state, queue, self._histories[slot]).dump()
+        tensors = queue, self._carries[slot], self._histories[slot]
+        return Checkpoint(self._weights, stream.tracker.state, *tensors).dump()
 
     @torch.inference_mode()
     def restore(self, options: StreamOptions, state: bytes) -> int:
         """Go on exactly where `save` was called. Only `recent_features` starts afresh."""
         checkpoint = Checkpoint.load(state, self._weights)
         slot = self._claim(options, checkpoint.tracker)
-        self._queues[slot] = checkpoint.queue
+        self._queues[slot], self._carries[slot] = checkpoint.queue, checkpoint.carry
         self._histories[slot] = checkpoint.histories
         return slot
 
@@ -146,26 +157,51 @@ class Detector:
         self._streams[slot] = _Stream(tracker)
         return slot
 
+    def _state_after(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
+        """The queue, oldest first, and the carry, after a whole queue length of snippets."""
+        entries, carries = self._head.project(standardised[None], self._head.empty_carry[None])
+        return entries[0, -self._window :], carries[0]
+
     def _run(
-        self, slots: Sequence[int], features: Tensor, projected: Tensor
+        self, slots: Sequence[int], features: Tensor, standardised: Tensor
     ) -> tuple[np.ndarray, np.ndarray]:
         written = [self._streams[slot].snippets for slot in slots]
-        indices, newest = torch.tensor([list(slots), written], device=self._device)
-        oldest_first = newest[:, None] + torch.arange(1, self._length + 1, device=self._device)
+        indices, newest = torch.from_numpy(np.array([slots, written])).to(self._device)
+        ages = torch.arange(1, self._window + 1, device=self._device)
+        oldest_first = indices[:, None] * self._window + (newest[:, None] + ages) % self._window
+        queues = self._queues.flatten(0, 1)
+        carries = self._carries.index_select(0, indices)
+        entries, carries = self._project(standardised[:, None], carries)
+        self._carries.index_copy_(0, indices, carries)
+        queues.index_copy_(0, oldest_first[:, -1], entries[:, 0])
         self._features[indices, newest % self._length] = features
-        self._queues[indices, newest % self._length] = projected
-        rows, scores, self._histories[indices] = self._advance(
-            self._queues[indices[:, None], oldest_first % self._length], self._histories[indices]
-        )
+        windows = queues.index_select(0, oldest_first.flatten()).unflatten(0, oldest_first.shape)
+        results, self._histories[indices] = self._advance(windows, self._histories[indices])
         for slot in slots:
             self._streams[slot].snippets += 1
-        return rows.cpu().numpy(), scores.cpu().numpy()
+        on_host = results.cpu().numpy()
+        return on_host[..., 1:].reshape(*on_host.shape[:2], -1, ROW_WIDTH), on_host[..., 0]
+
+    def _record_graphs(self) -> None:
+        """Now, and not on a stream's time."""
+        nothing = self._no_video[:1], self._blank[1], self._blank[0]
+        histories = self._histories.new_zeros(self._histories.shape[1:])
+        for size in bucket_sizes(PREPARED_BATCH):
+            features, carries, windows = (each.expand(size, *each.shape) for each in nothing)
+            self._project(features, carries)
+            self._advance(windows, histories.expand(size, *histories.shape))
 
     def _grow(self) -> None:
         size = len(self._queues)
         added = max(size, 4)
-        self._queues, self._features, self._histories = (
+        self._queues, self._carries, self._features, self._histories = (
             torch.cat([state, state.new_zeros(added, *state.shape[1:])])
-            for state in (self._queues, self._features, self._histories)
+            for state in (self._queues, self._carries, self._features, self._histories)
         )
         self._free.extend(reversed(range(size, size + added)))
+
+
+def _advance(head: StepHead, windows: Tensor, histories: Tensor) -> tuple[Tensor, Tensor]:
+    """Each class's snippet score goes before its rows, for a single copy to the host."""
+    rows, scores, histories = head(windows, histories)
+    return torch.cat([scores[..., None], rows.flatten(2)], dim=-1), histories
