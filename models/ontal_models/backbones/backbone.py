@@ -1,12 +1,14 @@
 """One backbone call over snippets from many streams."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.backbones.networks import load_network
+from ontal_models.backbones.stillness import Stillness
 from ontal_models.cuda_graphs import BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
@@ -21,15 +23,14 @@ class ClipHistory:
 
     def __init__(self) -> None:
         self.pictures: list[EncodedPicture] = []
-
-    def clear(self) -> None:
-        self.pictures = []
+        self.stillness = Stillness()
+        self.feature = torch.empty(0)  # the newest, kept only where still clips are skipped
 
 
 class Backbone:
     """Not thread-safe."""
 
-    def __init__(self, recipe: FeatureRecipe, compute: Compute) -> None:
+    def __init__(self, recipe: FeatureRecipe, compute: Compute, skip_still: bool = False) -> None:
         network = load_network(find_checkpoint(recipe.require_backbone(), recipe.revision), compute)
         for setting in ("width", "image_size", "clip_frames"):
             if getattr(network, setting) != getattr(recipe, setting):
@@ -40,7 +41,7 @@ class Backbone:
         self.recipe = recipe
         # The most snippets worth one call. One clip already keeps a core's multipliers busy.
         self.batch_size = 64 if compute.device.type == "cuda" else max(2, torch.get_num_threads())
-        self._device = compute.device
+        self._device, self._skip_still = compute.device, skip_still
         self._encode_pictures = BucketedGraphs(network.encode_pictures)
         self._describe_clips = BucketedGraphs(network.describe_clips)
 
@@ -50,6 +51,30 @@ class Backbone:
 
         The histories change only if the call succeeds, so a failed batch can be tried again.
         """
+        embed = self._embed_changed if self._skip_still else self._embed_all
+        return embed(histories, snippets)
+
+    def _embed_changed(
+        self, histories: Sequence[ClipHistory], snippets: Sequence[Snippet]
+    ) -> Tensor:
+        """A clip is skipped if it and the one before lie within one run of still pictures."""
+        runs: dict[ClipHistory, Stillness] = {}
+        changed = []
+        for row, (history, snippet) in enumerate(zip(histories, snippets, strict=True)):
+            run = reduce(Stillness.after, snippet.pictures, runs.get(history, history.stillness))
+            runs[history] = run
+            if run.pictures < self.recipe.clip_frames + len(snippet.pictures):
+                changed.append(row)
+        chosen = [histories[row] for row in changed], [snippets[row] for row in changed]
+        fresh = dict(zip(changed, self._embed_all(*chosen), strict=True)) if changed else {}
+        features = []
+        for row, history in enumerate(histories):
+            history.stillness = runs[history]
+            history.feature = fresh[row].clone() if row in fresh else history.feature
+            features.append(history.feature)
+        return torch.stack(features)
+
+    def _embed_all(self, histories: Sequence[ClipHistory], snippets: Sequence[Snippet]) -> Tensor:
         length = self.recipe.clip_frames
         encoded = self._encode([picture for snippet in snippets for picture in snippet.pictures])
         newest: dict[ClipHistory, list[EncodedPicture]] = {}

@@ -56,7 +56,10 @@ class Choice:
 
 
 class ModelPool:
-    def __init__(self, registry: Registry, compute: Compute, device_thread: Executor) -> None:
+    def __init__(
+        self, registry: Registry, compute: Compute, device_thread: Executor, skip_still: bool
+    ) -> None:
+        self._skip_still = skip_still
         self._registry, self._compute, self._device_thread = registry, compute, device_thread
         self._default = ""
         self._default_is_fixed = False
@@ -166,7 +169,9 @@ class ModelPool:
         backbone = self._backbones.get(recipe)
         try:
             if backbone is None and recipe.backbone:
-                backbone = await loop.run_in_executor(loader, Backbone, recipe, compute)
+                backbone = await loop.run_in_executor(
+                    loader, Backbone, recipe, compute, self._skip_still
+                )
                 await loop.run_in_executor(self._device_thread, backbone.warm_up)
                 self._backbones[recipe] = backbone
             detector = await loop.run_in_executor(loader, Detector, model, compute)
