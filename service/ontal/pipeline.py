@@ -23,6 +23,7 @@ from ontal.health import Health
 from ontal.metrics import Metrics
 from ontal.registry import open_registry
 from ontal.settings import ServerSettings
+from ontal.workers.load import DecoderLoad
 from ontal.workers.pool import Workers
 from ontal_models.devices import Compute, choose_device
 from ontal_models.errors import InputError
@@ -37,6 +38,7 @@ class Pipeline:
     worker: str  # this server's name among those that share the store
     compute: Compute
     workers: Workers
+    decoder_load: DecoderLoad
     models: ModelPool
     engine: Engine
     store: Store
@@ -61,7 +63,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
         log.info("Running on %s.", compute)
         device_thread = stack.enter_context(ThreadPoolExecutor(1, "ontal-device"))
         workers = stack.enter_context(closing(Workers(preload="ontal.ingest.worker_jobs")))
-        models = ModelPool(open_registry(), compute, device_thread)
+        models = ModelPool(open_registry(), compute, device_thread, settings.skip_still)
         if settings.model and settings.actions:
             raise InputError(MODEL_OR_ACTIONS)
         if settings.model:
@@ -75,6 +77,7 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             worker=worker,
             compute=compute,
             workers=workers,
+            decoder_load=DecoderLoad(0 if compute.cuda_index is None else settings.nvdec_streams),
             models=models,
             engine=Engine(settings, metrics, journal, device_thread),
             store=store,

@@ -82,6 +82,8 @@ class ServerSettings(ComputeSettings):
     )
     max_streams: int = _setting(256, "Streams beyond this number are refused.", min=1)
     max_batch: int = _setting(64, "The most snippets in one backbone call.", min=1)
+    skip_still: bool = _setting(False, "Reuse a stream's last feature while nothing moves.")
+    nvdec_streams: int = _setting(140, "The 1080p30 streams that the GPU can decode.", min=0)
     batch_wait_seconds: float = _setting(0.005, "How long a snippet waits for others.", min=0)
     max_lag_seconds: float = _setting(2.0, "Live video that waits longer is skipped.", min=0.1)
     idle_seconds: float = _setting(30.0, "A push that is silent this long is closed.", min=0.1)
@@ -125,8 +127,12 @@ class ServerSettings(ComputeSettings):
     tls_cert: Path | None = _file("Serve TLS with this PEM certificate chain.")
     tls_key: Path | None = _file("The private key of --tls-cert.")
     client_ca: Path | None = _file("Require client certificates from this PEM authority.")
-    log_format: Literal["text", "json"] = _setting("text", "json is one object a line.")
-    log_level: Literal["info", "warning", "error"] = _setting("info", "The least that is logged.")
+    log_format: Literal["text", "json"] = _setting(
+        "text", "json is one object a line.", case_sensitive=False
+    )
+    log_level: Literal["info", "warning", "error"] = _setting(
+        "info", "The least that is logged.", case_sensitive=False
+    )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What `pictures` does with FFmpeg, in torch, for frames that NVDEC left in GPU memory."""
 
+from functools import lru_cache
+
 import av
 import torch
 from torch import Tensor
@@ -40,23 +42,39 @@ def picture_from_planes(
     x, y, width, height = box
     luma = luma[y : y + height, x : x + width]
     chroma = chroma[y // 2 : (y + height + 1) // 2, x // 2 : (x + width + 1) // 2]
-    grey = _squeeze(luma[None], size)[0]
-    blue_excess, red_excess = _squeeze(chroma.permute(2, 0, 1), size) - 128
-    if color_range != FULL_RANGE:
-        grey = (grey - 16) * (255 / 219)
-        blue_excess, red_excess = blue_excess * (255 / 224), red_excess * (255 / 224)
-    red_share, blue_share = LUMA_SHARES.get(color_space, BT601_SHARES)
-    red = grey + 2 * (1 - red_share) * red_excess
-    blue = grey + 2 * (1 - blue_share) * blue_excess
-    green = (grey - red_share * red - blue_share * blue) / (1 - red_share - blue_share)
-    picture = torch.stack([red, green, blue], dim=-1).round_().clamp_(0, 255).to(torch.uint8)
-    picture = picture.rot90(orientation.quarter_turns)
+    planes = torch.cat([_squeeze(luma[None], size), _squeeze(chroma.permute(2, 0, 1), size)])
+    matrix, shift = _to_rgb(color_space, color_range, luma.element_size(), luma.device)
+    levels = torch.addmm(shift, planes.flatten(1).T, matrix)
+    picture = levels.clamp_(0, 255).to(torch.uint8).view(size, size, 3)
+    if orientation.quarter_turns:
+        picture = picture.rot90(orientation.quarter_turns)
     return (picture.flip(1) if orientation.mirrored else picture).contiguous()
 
 
 def _squeeze(planes: Tensor, size: int) -> Tensor:
-    """[C, H, W] -> [C, size, size], on the scale of 8 bits. P010 fills 16 from the top."""
-    resized = functional.interpolate(
+    return functional.interpolate(
         planes[None].float(), (size, size), mode="bilinear", antialias=True
+    )[0]
+
+
+@lru_cache(64)
+def _to_rgb(
+    color_space: int, color_range: int, sample_bytes: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """One affine map, since each call to torch holds the GIL that all NVDEC streams share."""
+    red, blue = LUMA_SHARES.get(color_space, BT601_SHARES)
+    green = 1 - red - blue
+    matrix = torch.tensor(
+        [
+            [1, 1, 1],
+            [0, -2 * (1 - blue) * blue / green, 2 * (1 - blue)],
+            [2 * (1 - red), -2 * (1 - red) * red / green, 0],
+        ]
     )
-    return resized[0] if planes.dtype == torch.uint8 else resized[0] / 256
+    black = torch.tensor([0.0, 128, 128])
+    if color_range != FULL_RANGE:
+        matrix *= 255 / torch.tensor([[219], [224], [224]])
+        black[0] = 16
+    shift = 0.5 - black @ matrix  # the cast rounds down
+    # P010 fills 16 bits from the top.
+    return (matrix / 256 ** (sample_bytes - 1)).to(device), shift.to(device)

@@ -10,14 +10,15 @@ from dataclasses import replace
 
 from ontal.engine.lanes import Lane
 from ontal.ingest.decoders import Decoder, open_decoder
-from ontal.ingest.inbox import Inbox
+from ontal.ingest.inbox import Arrival, Inbox
 from ontal.ingest.requests import crop_of
 from ontal.ingest.stream import Stream
 from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video
 from ontal.workers.pool import WorkerDied
 from ontal_models.errors import InputError
 from ontal_models.video.packets import CodecConfig, Packet, RawFrame
-from ontal_models.video.snippets import Gap
+from ontal_models.video.sampler import TOLERANCE_SECONDS
+from ontal_models.video.snippets import Gap, Snippet
 
 log = logging.getLogger(__name__)
 
@@ -87,11 +88,11 @@ class VideoAnalysis:
     async def _run_one_decoder(self) -> bool:
         pipeline, waiting = self._stream.pipeline, self._inbox.waiting.items
         first = self._config or (waiting[0].video if waiting else None)
-        codec = first.codec if isinstance(first, CodecConfig) else None
+        config = first if isinstance(first, CodecConfig) else None
         async with self._stream.lane() as lane:
-            plan, cuda_index = self._plan(lane), pipeline.compute.cuda_index
+            plan = self._plan(lane)
             try:
-                async with open_decoder(plan, codec, pipeline.workers, cuda_index) as decoder:
+                async with open_decoder(plan, config, pipeline) as decoder:
                     return await self._decode(decoder, lane)
             except WorkerDied as error:
                 log.warning("The decoder of %r crashed.", self._stream.config.id)
@@ -116,7 +117,7 @@ class VideoAnalysis:
         opening: list[Video | Skipped] = [self._config] if self._config else []
         opening += [_skip(item) for item in self._last_batch if not isinstance(item, CodecConfig)]
         if opening:
-            await self._submit(await decoder(opening), lane, time.monotonic())
+            await self._submit(await decoder(opening), lane)
         while (more := await self._inbox.waiting.has_more()) and not self._must_change(lane):
             if self._config and self._source_offset is not None:
                 end = lane.covered_seconds + lane.stride_seconds + self._source_offset
@@ -124,13 +125,13 @@ class VideoAnalysis:
             arrivals = self._inbox.take_batch()
             self._last_batch = [arrival.video for arrival in arrivals]
             self._remember(self._last_batch)
-            await self._submit(await decoder(self._last_batch), lane, arrivals[0].at)
+            await self._submit(await decoder(self._last_batch), lane, arrivals)
         decoded, state = await decoder(None), self._stream.run.state
         # A run that resumes after its last snippet sees no frame that would tell it the end.
         stride = lane.stride_seconds
         if state.end_seconds is None or not 0 <= decoded.seconds - state.end_seconds < stride:
             state.end_seconds = decoded.seconds
-        await self._submit(decoded, lane, time.monotonic())
+        await self._submit(decoded, lane)
         lane.end_seconds = state.end_seconds
         if not more:
             lane.skip_to(math.ceil(self._stated_seconds / stride) * stride, "the file is cut short")
@@ -164,7 +165,7 @@ class VideoAnalysis:
             if self._source_offset is None and seconds is not None:
                 self._source_offset = seconds - self._start_seconds
 
-    async def _submit(self, decoded: Decoded, lane: Lane, arrived_at: float) -> None:
+    async def _submit(self, decoded: Decoded, lane: Lane, arrivals: Sequence[Arrival] = ()) -> None:
         self._stream.status.decoder = decoded.decoder
         stride = lane.stride_seconds
         for item in decoded.output:
@@ -176,13 +177,23 @@ class VideoAnalysis:
                 self._crashes = 0
                 self._source_offset = item.source_seconds - item.end_seconds
                 lane.skip_to(item.end_seconds - stride, self._skipped_because)
-                await lane.add(item, arrived_at)
+                await lane.add(item, self._arrival_of(item, arrivals))
         # Stay well behind the decoder, whose next snippet may begin before the time it has reached.
         half = LONGEST_SILENCE_SECONDS / 2
         settled = math.floor((decoded.seconds - half) / stride - 1) * stride
         if lane.live and settled - max(lane.covered_seconds, self._start_seconds) > half:
             lane.skip_to(self._start_seconds // stride * stride, self._skipped_because)
             lane.skip_to(settled, "no frames could be decoded")
+
+    def _arrival_of(self, snippet: Snippet, arrivals: Sequence[Arrival]) -> float:
+        """When its last frame came, if that is among these."""
+        for arrival in reversed(arrivals[1:]):
+            packet = arrival.video
+            if self._config and isinstance(packet, Packet) and packet.pts is not None:
+                seconds = packet.pts * float(self._config.time_base)
+                if seconds < snippet.source_seconds - TOLERANCE_SECONDS:
+                    return arrival.at
+        return arrivals[0].at if arrivals else time.monotonic()
 
 
 def _skip(item: Packet | RawFrame | Skipped) -> Skipped:

@@ -4,26 +4,32 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video, decode, run_decoder
+from ontal.pipeline import Pipeline
 from ontal.workers.pool import WorkerDied, Workers
 from ontal_models.errors import InputError
+from ontal_models.video.packets import CodecConfig
 
 log = logging.getLogger(__name__)
-
-NVDEC_CODECS = frozenset({"h264", "hevc", "vp9", "vp8", "av1", "mpeg2video", "mpeg4"})
 
 # Takes a batch, or None to flush. Raises InputError for bad video, and WorkerDied after a crash.
 Decoder = Callable[[Sequence[Video | Skipped] | None], Awaitable[Decoded]]
 
 
-def open_decoder(
-    plan: DecoderPlan, codec: str | None, workers: Workers, cuda_index: int | None
-) -> AbstractAsyncContextManager[Decoder]:
-    if cuda_index is not None and codec in NVDEC_CODECS:
-        return decoder_in_thread(plan, cuda_index)
-    return decoder_in_process(plan, workers)
+@asynccontextmanager
+async def open_decoder(
+    plan: DecoderPlan, config: CodecConfig | None, pipeline: Pipeline
+) -> AsyncIterator[Decoder]:
+    """`config` is None for raw frames."""
+    with pipeline.decoder_load.place(config) as on_nvdec:
+        async with (
+            decoder_in_thread(plan, pipeline.compute.cuda_index)
+            if on_nvdec
+            else decoder_in_process(plan, pipeline.workers)
+        ) as decoder:
+            yield decoder
 
 
 @asynccontextmanager
