@@ -1,6 +1,8 @@
 """Runs every page's samples. test_samples.py runs this file in a network namespace."""
 
 import os
+import re
+import runpy
 import shutil
 import socket
 import subprocess
@@ -21,6 +23,12 @@ from tests.service.live_sources import MediaMtx, Publisher
 from tests.service.redis_server import RedisServer
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
+
+BENCHMARKS = {
+    module
+    for page in PAGES
+    for module in re.findall(r"-m (benchmarks[\w.]+)", page.path.read_text())
+}
 
 
 @pytest.fixture(scope="session")
@@ -95,6 +103,13 @@ def test_page(page, reader, terminal, request):
     for block in page.blocks():
         reader.follow(block)
     terminal.interrupt()
+
+
+@pytest.mark.parametrize("module", sorted(BENCHMARKS))
+def test_a_benchmark_starts(module, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [module, "--help"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_module(module, run_name="__main__")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ NOT_RUN = {
     r"^pip ": "it downloads gigabytes; `make check-install` installs in these ways",
     r"^(docker|kubectl) ": "there is no engine or cluster; tests/operations checks their files",
     r"^ontal cluster ": "Ray is slow to start; tests/service/on_ray.py runs these commands",
-    r"^python -m benchmarks\.": "it takes minutes, or needs data sets",
+    r"^python -m benchmarks\.": "it takes minutes, or needs data sets; each is run with --help",
 }
 
 # Text blocks, by their start, and the command that is given each as a file.
@@ -24,13 +24,14 @@ ENDLESS = {
     r"surveillance_feed\.py": r"ALERT",
     r"^grpcurl .*/Watch": r"EVENT_KIND_COMPLETED",
     r"^mosquitto_sub": r"/completed/",
-    r"\.watch\(|serve_forever\(": r"\A(?!Traceback|-).+\n",
+    r"\.watch\(|serve_forever\(": r".+\n.+\n",
 }
 
 # What is changed so that a command takes a moment.
 SMALLER = {
     r"^ontal train [\s\S]*": r"\g<0> --updates 2",
     r"--size paper": "--size small",  # two updates of it take minutes on a CPU
+    r"highlight_reel\.py .*": r"\g<0> --size 96 64",
     r"^ontal bench\b[\s\S]*": r"\g<0> --streams 1 --seconds 1 --warm-up-seconds 0.5 --height 64",
 }
 
@@ -38,13 +39,13 @@ SMALLER = {
 CLIENTS = r"ontal (watch|streams|clips)\b|--server |\bClient\(|clients/examples|^(curl|grpcurl) "
 USUAL_SERVER = (
     "ontal serve --model falls --camera hall=rtsp://camera.example",
-    'until [ -n "$(ontal clips list --stream hall)" ]; do sleep 0.1; done',
+    'until [ -n "$(ontal clips list --stream hall)" ]; do sleep 0.2; done',
 )
 
 # What a reader has done, or waited for, before a sample.
 BEFORE = {
     r"^ontal clips list --stream court|highlight_reel\.py court": (
-        'until [ -n "$(ontal clips list --stream court)" ]; do sleep 0.1; done',
+        'until [ -n "$(ontal clips list --stream court --classes dunk)" ]; do sleep 0.2; done',
     ),
     r'^registry = "/mnt/shared': (
         "mkdir -p /mnt/shared && cp -r home/models /mnt/shared/",

@@ -15,7 +15,7 @@ class Job:
         self.command, self._log, self._variables = command, log, log.with_suffix(".env")
         with log.open("w") as output:
             self._process = subprocess.Popen(
-                ["bash", "-euo", "pipefail", "-c", f"{command}\nenv -0 > {self._variables}"],
+                ["bash", "-aeuo", "pipefail", "-c", f"{command}\nenv -0 > {self._variables}"],
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -58,7 +58,7 @@ class Job:
 
 
 class Terminal:
-    """`export` and `cd` carry over from one command to the next."""
+    """Variables and `cd` carry over from one command to the next."""
 
     def __init__(self, folder, environment, logs):
         self._environment, self._logs = environment | {"PWD": str(folder)}, logs

@@ -8,6 +8,9 @@ from tests.docs.checks import FLAG, check_command, flags, parameters, script_fla
 from tests.docs.pages import PAGES, ROOT, Page
 from tests.docs.special_cases import FOREIGN_FLAGS
 
+FOLDERS = "benchmarks", "clients", "models", "proto", "service", "tests"
+SOURCES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
+
 every_page = pytest.mark.parametrize("page", PAGES, ids=str)
 
 
@@ -42,6 +45,12 @@ def test_commands_flags_and_variables_exist(page):
             assert set(re.findall(FLAG, span)) <= known, span
     for text in (*page.code_spans(), *(block.text for block in page.blocks())):
         assert set(re.findall(r"\bONTAL_[A-Z_]*[A-Z]\b", text)) <= known, text
+
+
+@every_page
+def test_source_files_exist(page):
+    for name in (span for span in page.code_spans() if re.fullmatch(r"[\w/]+\.py", span)):
+        assert any(path.match(name) for path in SOURCES), name
 
 
 def test_a_broken_link_is_noticed(tmp_path):
