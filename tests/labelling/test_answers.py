@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ontal.labelling.answers import Answers, NotSaved
 from ontal.labelling.plan import Sampling, choose_frames
+from ontal.labelling.session import Session
 from ontal_models.labels.point_file import Frame
 from ontal_models.labels.reading import read_labels
 
@@ -39,9 +40,15 @@ def test_training_reads_what_two_writers_answered(changes):
         with writers[0].locked():
             for name in NAMES:
                 writers[0].add_class(name)
+        times = {video: [0.0, 0.333] for video in NAMES}
+        chosen = [Frame(video, seconds) for video in times for seconds in times[video]]
+        sessions = [Session(each, times) for each in writers]
         for writer, frame, new in changes:
             give(writers[writer], frame, new, expected.get(frame))
             expected[frame] = None if new is None else sorted(set(new))
+            state, waiting = sessions[writer].act(), [f for f in chosen if expected.get(f) is None]
+            assert [Frame(*each.values()) for each in state["upcoming"]] == waiting
+            assert state["done"] == len(chosen) - len(waiting)
         with (fresh := Answers(path, NAMES)).locked():
             assert {frame: fresh.of(frame) for frame in expected} == expected
         if points := [(*frame, label) for frame in expected for label in expected[frame] or []]:

@@ -38,6 +38,7 @@ class PointFile:
 
     def __init__(self, path: Path, video_ids: Iterable[str]) -> None:
         self.path = path
+        # It only grows. Any other change replaces it.
         self.answers: dict[Frame, set[str]] = {}
         self.counts: Counter[str] = Counter()  # of frames, by label
         self._video_ids = list(video_ids)

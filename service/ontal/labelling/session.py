@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import Any
 
 from ontal.labelling.answers import Answers
@@ -25,6 +25,9 @@ class Session:
         self._times = times
         self._frames = dict.fromkeys(Frame(video, at) for video in times for at in times[video])
         self._problems = dict.fromkeys(problems)
+        self._unanswered: dict[Frame, None] = {}
+        self._answered: Mapping[Frame, object] | None = None
+        self._answers_seen = 0
 
     def act(self, change: Callable[[], object] = lambda: None) -> dict[str, Any]:
         """Make a change, and give the state that follows. A refusal is part of that state."""
@@ -53,23 +56,31 @@ class Session:
         later = times[bisect_left(times, frame.seconds) :]
         for seconds in later if has_ended or not isinstance(error, NoPicture) else later[:1]:
             self._frames.pop(Frame(video, seconds), None)
+            self._unanswered.pop(Frame(video, seconds), None)
         if not has_ended:
             self._problems[str(error)] = None
         elif times[-1] > end_seconds + END_TOLERANCE_SECONDS:  # sound often runs on a little
             self._problems[f"{video} ends at {end_seconds:.1f} s, sooner than it states."] = None
 
+    def _catch_up(self) -> None:
+        """So that an answer costs the same however many came before it."""
+        answered = self.answers.points.answers
+        if answered is not self._answered:
+            self._unanswered, self._answered, self._answers_seen = dict(self._frames), answered, 0
+        for frame in islice(reversed(answered), len(answered) - self._answers_seen):
+            self._unanswered.pop(frame, None)
+        self._answers_seen = len(answered)
+
     def _state(self) -> dict[str, Any]:
-        notes, answered = self.answers.notes, self.answers.points.answers
-        counts = self.answers.points.counts
-        skipped = sum(frame in self._frames and frame not in answered for frame in notes.skipped)
-        # Each answer passes here, so no loop over all the frames is written in Python.
-        unanswered = filterfalse(answered.__contains__, self._frames)
-        waiting = filterfalse(notes.skipped.__contains__, unanswered)
+        self._catch_up()
+        notes, counts = self.answers.notes, self.answers.points.counts
+        skipped = sum(frame in self._unanswered for frame in notes.skipped)
+        waiting = (frame for frame in self._unanswered if frame not in notes.skipped)
         return {
             "classes": [{"name": name, "count": counts[name]} for name in notes.classes],
             "background": counts[BACKGROUND],
             "skipped": skipped,
-            "done": skipped + sum(map(self._frames.__contains__, answered)),
+            "done": len(self._frames) - len(self._unanswered) + skipped,
             "total": len(self._frames),
             "upcoming": [
                 {"video": frame.video_id, "seconds": frame.seconds}
