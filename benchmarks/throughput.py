@@ -1,74 +1,51 @@
 """The server beside the plain pipeline, on the same video: python -m benchmarks.throughput
 
-Both take every core: the plain pipeline as one process for each, the server as it starts by
-default but without clips, fed files over gRPC from this process.
-Loading and a first short video are not timed.
-The backbone is the real one; the head has the default size and random weights.
+Both take every core: the plain pipeline as one process for each, the server as `ontal bench`
+starts it, fed files over gRPC from this process. Loading and a first short video are not timed.
+The head has the default size and random weights.
+
+With --live, the server is judged as `ontal bench` does it: by the live streams that hold a latency
+target with no gaps. The plain pipeline is still credited with all of its throughput, at any delay.
 """
 
 import argparse
 import json
 import multiprocessing
-import os
-import platform
-import re
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-import av
-import numpy as np
 import torch
 
 from benchmarks.plain_pipeline import PlainPipeline
+from ontal.bench import machine, wording
+from ontal.bench.benchmark import measure
+from ontal.bench.feeds import video_feed
+from ontal.bench.machine import CORES
+from ontal.bench.plan import Plan
+from ontal.bench.random_weights import NAME
+from ontal.bench.scene import draw_video
+from ontal.bench.target import Target, own_target
 from ontal_client import GAP, Client, Snippet, StreamConfig, video
-from ontal_models.backbones.recipe import DEFAULT_BACKBONE, resolve_recipe
-from ontal_models.devices import choose_device
-from ontal_models.oat.shape import NetworkShape
-from ontal_models.registry.manifest import Manifest
-from ontal_models.registry.model import Model
+from ontal_models.recipe import DEFAULT_STRIDE_SECONDS as STRIDE_SECONDS
 from ontal_models.registry.store import Registry
 
-MODEL = "throughput"
-FPS = 30
-BIT_RATE = 4_000_000
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+# Analyses several copies of a video at once, and returns the number of snippets in each.
+Contender = Callable[[Path], list[int]]
 
-# Analyses several copies of a video at once, and returns the number of snippets in all.
-Contender = Callable[[Path], int]
-
-
-def draw_video(path: Path, seconds: float, height: int) -> Path:
-    """A textured scene that pans, with a block that crosses it, so every frame costs bits."""
-    width, random = height * 16 // 9 // 2 * 2, np.random.default_rng(0)
-    tiles = random.integers(40, 200, (height // 8 + 1, width // 8 + 1, 3), np.uint8)
-    scene = tiles.repeat(8, axis=0).repeat(8, axis=1)[:height, :width]
-    scene = scene + random.integers(0, 24, scene.shape, np.uint8)
-    options = {"preset": "veryfast", "bf": "0", "g": str(2 * FPS)}
-    with av.open(str(path), "w") as container:
-        track = container.add_stream("libx264", FPS, options, width=width, height=height)
-        track.bit_rate = BIT_RATE
-        for index in range(round(seconds * FPS)):
-            pixels = np.roll(scene, 3 * index, axis=1)
-            left = 11 * index % width
-            pixels[height // 3 : height * 2 // 3, left : left + height // 6] = 240
-            container.mux(track.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
-        container.mux(track.encode())
-    return path
+say = partial(print, file=sys.stderr)
 
 
 @cache
 def _own_pipeline(home: Path, device: str) -> PlainPipeline:
     torch.set_num_threads(1)
-    return PlainPipeline(Registry(home / "models").load(MODEL), device)
+    return PlainPipeline(Registry(home / "models").load(NAME), device)
 
 
 def _detect_plainly(home: Path, device: str, path: Path) -> int:
@@ -77,13 +54,13 @@ def _detect_plainly(home: Path, device: str, path: Path) -> int:
 
 @contextmanager
 def plain_pipeline(home: Path, device: str) -> Iterator[Contender]:
-    with multiprocessing.get_context("spawn").Pool(CORES, _own_pipeline, (home, device)) as pool:
-        detect = partial(_detect_plainly, home, device)
-        yield lambda path: sum(pool.map(detect, [path] * CORES, chunksize=1))
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(CORES, context, _own_pipeline, (home, device)) as pool:
+        yield lambda path: list(pool.map(partial(_detect_plainly, home, device), [path] * CORES))
 
 
 @contextmanager
-def server(home: Path, device: str, precision: str, streams: int) -> Iterator[Contender]:
+def pushing_files(target: Target, streams: int) -> Iterator[Contender]:
     def push(path: Path, number: int) -> int:
         config = StreamConfig(id=f"stream {number}")
         outputs = list(client.push(config, video(path), snippets=True))
@@ -91,73 +68,66 @@ def server(home: Path, device: str, precision: str, streams: int) -> Iterator[Co
             sys.exit("The server skipped some video, so its time would flatter it.")
         return sum(isinstance(output, Snippet) for output in outputs)
 
-    command = [sys.executable, "-m", "ontal", "serve", "--home", str(home), "--model", MODEL]
-    command += ["--port", "0", "--no-clips", "--device", device, "--precision", precision]
-    with (log := home / "server.log").open("w") as file:
-        process = subprocess.Popen(command, stderr=file)
-    try:
-        while not (listening := re.search(r"Listening on (\S+)\n", log.read_text())):
-            if process.poll() is not None:
-                sys.exit(log.read_text())
-            time.sleep(0.1)
-        with Client(listening[1]) as client, ThreadPoolExecutor(streams) as threads:
-            yield lambda path: sum(threads.map(partial(push, path), range(streams)))
-    finally:
-        process.terminate()
-        process.wait()
+    with Client(target.own.address) as client, ThreadPoolExecutor(streams) as threads:
+        yield lambda path: list(threads.map(partial(push, path), range(streams)))
 
 
-def snippets_per_second(contender: Contender, path: Path, expected: int) -> float:
-    started_at = time.perf_counter()
-    count = contender(path)
-    seconds = time.perf_counter() - started_at
-    if count != expected:
-        sys.exit(f"{count} snippets were analysed, not {expected}.")
-    return count / seconds
+def take_turns(
+    contenders: list[Contender], warm_up: Path, path: Path, options: argparse.Namespace
+) -> list[list[float]]:
+    """Each one's snippets a second in each round. In turns, a busy spell slows them alike."""
+    rates: list[list[float]] = [[] for _ in contenders]
+    for contender in contenders:
+        contender(warm_up)
+    for number in range(options.rounds):
+        say(f"Round {number + 1} of {options.rounds}")
+        for contender, own in zip(contenders, rates, strict=True):
+            started_at = time.perf_counter()
+            counts = contender(path)
+            own.append(round(sum(counts) / (time.perf_counter() - started_at), 2))
+            if set(counts) != {round(options.seconds / STRIDE_SECONDS)}:
+                sys.exit(f"The wrong numbers of snippets were analysed: {counts}.")
+    return rates
 
 
-def hardware(device: torch.device) -> str:
-    cpu_info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpu_info.read_text()) if cpu_info.exists() else None
-    gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
-    return f"{named[1] if named else platform.machine()}, {CORES} cores{gpu}"
-
-
-def measure(home: Path, options: argparse.Namespace) -> dict[str, object]:
-    compute, recipe = (
-        choose_device(options.device, options.precision),
-        resolve_recipe(options.xclip),
+def compare(home: Path, options: argparse.Namespace) -> dict[str, object]:
+    plan = Plan(
+        search_from=options.streams,
+        target_ms=options.target_ms,
+        random_weights=options.random_weights,
+        settings={"device": options.device, "precision": options.precision},
     )
-    manifest = Manifest(name=MODEL, classes=("a", "b", "c"), recipe=recipe, network=NetworkShape())
-    Registry(home / "models").publish(Model(manifest))
     warm_up = draw_video(home / "warm-up.mp4", 1, options.height)
     path = draw_video(home / "timed.mp4", options.seconds, options.height)
-    each = round(options.seconds / recipe.stride_seconds)
-    plain_rates, server_rates = [], []
-    with (
-        server(home, options.device, options.precision, options.streams) as served,
-        plain_pipeline(home, options.device) as plain,
-    ):
-        served(warm_up)
-        plain(warm_up)
-        for number in range(options.rounds):  # in turns, so that a busy spell slows both
-            print(f"Round {number + 1} of {options.rounds}", file=sys.stderr)
-            plain_rates.append(snippets_per_second(plain, path, each * CORES))
-            server_rates.append(snippets_per_second(served, path, each * options.streams))
-    packages = ("ontal", "torch", "transformers", "av", "grpcio")
-    return {
-        "hardware": hardware(compute.device),
-        "versions": ", ".join(
-            [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in packages)]
-        ),
-        "video": f"{options.height}p{FPS} H.264, {options.seconds} s, "
-        f"{path.stat().st_size * 8e-6 / options.seconds:.1f} Mbit/s",
-        "backbone": f"{recipe.backbone}, stride {recipe.stride_seconds} s",
-        "server": f"{compute}, {options.streams} streams",
-        "plain_snippets_per_second": [round(rate, 2) for rate in plain_rates],
-        "server_snippets_per_second": [round(rate, 2) for rate in server_rates],
-        "server_times_real_time": round(median(server_rates) * recipe.stride_seconds, 2),
-        "ratio_of_medians": round(median(server_rates) / median(plain_rates), 2),
+    with own_target(plan, home, say) as target:
+        with (
+            plain_pipeline(home, options.device) as plain,
+            pushing_files(target, options.streams) as served,
+        ):
+            rates = take_turns([plain] if options.live else [plain, served], warm_up, path, options)
+        feed = video_feed(path)
+        report = measure(plan, target, feed, say) if options.live else None
+    results: dict[str, object] = {
+        "note": wording.TIMING_ONLY,
+        "hardware": machine.hardware(target.gpu),
+        "versions": machine.versions("transformers"),
+        "video": f"{options.seconds} s of {feed.description}",
+        "model": f"{target.random_weights}, stride {STRIDE_SECONDS} s",
+        "server": target.description,
+        "plain_snippets_per_second": rates[0],
+    }
+    plain_streams = median(rates[0]) * STRIDE_SECONDS
+    if report:
+        server_streams = report.most_streams
+        results["server_trials"] = [wording.describe_trial(trial) for trial in report.trials]
+        results["server_notes"] = [wording.headline(report), *wording.notes(report)]
+    else:
+        server_streams = median(rates[1]) * STRIDE_SECONDS
+        results["server_snippets_per_second"] = rates[1]
+    return results | {
+        "plain_times_real_time": round(plain_streams, 2),
+        "server_times_real_time": round(server_streams, 2),
+        "ratio": round(server_streams / plain_streams, 2),
     }
 
 
@@ -165,15 +135,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=8, help="the length of the video")
     parser.add_argument("--height", type=int, default=720)
-    parser.add_argument("--streams", type=int, default=2 * CORES, help="pushed at once")
+    parser.add_argument(
+        "--streams", type=int, default=2 * CORES, help="pushed at once, or the search's first"
+    )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--xclip", default=DEFAULT_BACKBONE, help="an X-CLIP name or folder")
+    parser.add_argument("--live", action="store_true")
+    parser.add_argument("--target-ms", type=float, default=Plan.target_ms, help="for --live")
+    parser.add_argument("--random-weights", action="store_true", help="download no backbone")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto", help="the server's")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        results = measure(Path(folder), options)
+        results = compare(Path(folder), options)
     lines = (f"{name:<28}{value}" for name, value in results.items())
     print(json.dumps(results) if options.json else "\n".join(lines))
 

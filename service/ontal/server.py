@@ -1,5 +1,6 @@
 """A whole server, for `ontal serve` or inside another program."""
 
+import gc
 import logging
 import resource
 from collections.abc import AsyncIterator, Iterator
@@ -70,6 +71,13 @@ def running_server(settings: ServerSettings) -> Iterator[Server]:
         portal.wrap_async_context_manager(open_server(settings)) as server,
     ):
         yield server
+
+
+def calm_the_collector() -> None:
+    """A full collection stops every stream, for a tenth of a second with torch's objects alone.
+    So leave out what is loaded by now, and let a batch's own objects come and go unnoticed."""
+    gc.freeze()
+    gc.set_threshold(10_000, 2, 2)
 
 
 def allow_many_files() -> None:

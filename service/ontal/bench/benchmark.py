@@ -3,43 +3,26 @@
 import asyncio
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from ontal.bench import feeds, machine
-from ontal.bench.own_server import OwnServer, own_server
 from ontal.bench.plan import Plan
 from ontal.bench.results import AddedMemory, Report, Trial
 from ontal.bench.scene import KEYFRAME_SECONDS, draw_video
 from ontal.bench.search import next_count
 from ontal.bench.sender import Load
+from ontal.bench.target import Say, Target, own_target
 from ontal.bench.trial import OPENING_SECONDS, run_trial
 from ontal.bench.wording import describe_trial
-from ontal.settings import ServerSettings, registry_location
-from ontal_client import AsyncClient, StreamConfig
+from ontal.settings import ServerSettings
+from ontal_client import StreamConfig
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 
-Connect = Callable[[], AsyncClient]  # it must pickle
-Say = Callable[[str], None]
 # A server sheds what has waited for its lag limit, so a later answer is rare.
 PATIENCE_SECONDS = 2 * ServerSettings.max_lag_seconds
-
-
-@dataclass(frozen=True)
-class Target:
-    """The server under test."""
-
-    connect: Connect
-    description: str
-    model: str = ""  # for streams to name
-    own: OwnServer | None = None
-    gpu: str | None = None
-    random_weights: str = ""  # the model in words, if any part of it has them
 
 
 def run_benchmark(plan: Plan, say: Say, target: Target | None = None) -> Report:
@@ -48,57 +31,9 @@ def run_benchmark(plan: Plan, say: Say, target: Target | None = None) -> Report:
         folder = Path(name)
         video = None if plan.input == "features" else _video_feed(plan, folder, say)
         if target:
-            return _measure(plan, target, video, say)
+            return measure(plan, target, video, say)
         with own_target(plan, folder, say) as target:
-            return _measure(plan, target, video, say)
-
-
-@contextmanager
-def own_target(plan: Plan, home: Path, say: Say) -> Iterator[Target]:
-    import torch  # a second that another's server does without
-
-    from ontal_models.devices import choose_device
-
-    compute = choose_device(*(plan.settings.get(key, "auto") for key in ("device", "precision")))
-    if plan.model:
-        settings, words = {"model": plan.model, "registry": registry_location()}, ""
-    else:
-        say("Making the model.")
-        name, words = _publish_random_model(plan, home)
-        settings = {"model": name}
-    say("Starting a server.")
-    with own_server(home, settings | plan.settings, compute.cuda_index) as server:
-        changed = [key for key in plan.settings if key not in ("device", "precision")]
-        yield Target(
-            partial(AsyncClient, server.address, reconnect_seconds=0),
-            ", ".join([f"its own, on {compute}", *(_shown(key, plan) for key in changed)]),
-            own=server,
-            gpu=None if compute.cuda_index is None else torch.cuda.get_device_name(compute.device),
-            random_weights=words,
-        )
-
-
-def _shown(key: str, plan: Plan) -> str:
-    """Reports get passed around, and some settings hold passwords."""
-    is_secret = ServerSettings.__dataclass_fields__[key].metadata.get("show_default") is False
-    return f"{key}={'...' if is_secret else plan.settings[key]}"
-
-
-def _publish_random_model(plan: Plan, home: Path) -> tuple[str, str]:
-    from ontal.bench.random_weights import random_model, write_random_xclip
-    from ontal_models.backbones.recipe import DEFAULT_BACKBONE, resolve_recipe
-    from ontal_models.registry.store import Registry
-
-    recipe, words = None, f"a random {plan.head} head"
-    if plan.input != "features" and plan.random_weights:
-        recipe = resolve_recipe(str(write_random_xclip(home / "xclip")))
-        words += " on a random X-CLIP B/32"
-    elif plan.input != "features" or plan.backbone:
-        recipe = resolve_recipe(plan.backbone or DEFAULT_BACKBONE)
-        words += f" on {recipe.backbone}"
-    model = random_model(plan.head, recipe)
-    Registry(home / "models").publish(model)
-    return model.manifest.name, words
+            return measure(plan, target, video, say)
 
 
 def _video_feed(plan: Plan, folder: Path, say: Say) -> feeds.Feed:
@@ -109,16 +44,16 @@ def _video_feed(plan: Plan, folder: Path, say: Say) -> feeds.Feed:
     return feeds.frame_feed(path) if plan.input == "frames" else feeds.video_feed(path)
 
 
-def _measure(plan: Plan, target: Target, video: feeds.Feed | None, say: Say) -> Report:
+def measure(plan: Plan, target: Target, video: feeds.Feed | None, say: Say) -> Report:
+    """With no video, the streams send features."""
     model = asyncio.run(_ask_for_model(target))
     stride = model.stride_seconds
     feed = video or feeds.feature_feed(model.feature_width, stride)
     if plan.seconds < stride:
         raise InputError(f"--seconds must cover the model's stride of {stride:g} s.")
     patience = PATIENCE_SECONDS + plan.target_ms / 1000
-    load = Load(
-        target.connect, target.model, stride, feed, plan.warm_up_seconds, plan.seconds, patience
-    )
+    warm_up = max(plan.warm_up_seconds, 2 * stride)  # every stream has begun by then
+    load = Load(target.connect, target.model, stride, feed, warm_up, plan.seconds, patience)
     report = Report(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         timing_only=bool(target.random_weights),
@@ -130,14 +65,14 @@ def _measure(plan: Plan, target: Target, video: feeds.Feed | None, say: Say) -> 
         f"and a stride of {stride:g} s",
         input=feed.description,
         target_ms=plan.target_ms,
-        warm_up_seconds=plan.warm_up_seconds,
+        warm_up_seconds=warm_up,
         seconds=plan.seconds,
         searched=not plan.streams,
     )
     trials, counts = report.trials, list(plan.streams or [plan.search_from])
     lone = None
     if target.own and counts[0] > 1:  # what the first stream costs is not an added stream's
-        brief = replace(load, warm_up_seconds=0, seconds=max(stride, min(2, plan.seconds)))
+        brief = replace(load, warm_up_seconds=2 * stride, seconds=max(stride, min(2, plan.seconds)))
         lone = run_trial(brief, 1, plan.target_ms, target.own)
     while counts:
         trials.append(run_trial(load, counts.pop(0), plan.target_ms, target.own, plan.senders))

@@ -35,9 +35,8 @@ def render_plots(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    timed = sorted((t for t in report.trials if t.latency_ms), key=lambda trial: trial.streams)
+    timed, featured = report.timed, report.featured
     latencies = [t.latency_ms for t in timed if t.latency_ms]
-    featured = report.featured
     stages = wording.stage_rows(featured) if featured else []
     slowest = featured.latency_ms.max if featured and featured.latency_ms else 1
     caption = [f"{name}: {fact}" for name, fact in wording.facts(report).items()]

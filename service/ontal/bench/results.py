@@ -101,5 +101,10 @@ class Report(BaseModel):
     @property
     def featured(self) -> Trial | None:
         """The trial to show in detail: the largest that held, or else the smallest."""
-        timed = sorted((t for t in self.trials if t.latency_ms), key=lambda trial: trial.streams)
-        return ([trial for trial in timed if trial.holds] or timed[:1] or [None])[-1]  # type: ignore[list-item]
+        held = [trial for trial in self.timed if trial.holds]
+        return held[-1] if held else next(iter(self.timed), None)
+
+    @property
+    def timed(self) -> list[Trial]:
+        """The trials that got any decision, smallest first."""
+        return sorted((t for t in self.trials if t.latency_ms), key=lambda trial: trial.streams)

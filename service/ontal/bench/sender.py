@@ -109,8 +109,10 @@ class _Camera:
     def __init__(self, sender: _Sender, number: int) -> None:
         self._sender, self._load, self._feed = sender, sender.load, sender.load.feed
         # Cameras know nothing of each other, so their snippets and keyframes fall at random.
-        spread = min(KEYFRAME_SECONDS, self._load.warm_up_seconds / 2)
-        self._delay = random.Random(number).uniform(0, max(spread, self._load.stride_seconds))
+        spread = min(
+            max(KEYFRAME_SECONDS, self._load.stride_seconds), self._load.warm_up_seconds / 2
+        )
+        self._delay = random.Random(number).uniform(0, spread)
         self._sent_at = array("d")
         self._measured = range(0)  # snippets, by the strides at which they end
         self.awaited = range(0)
@@ -119,8 +121,7 @@ class _Camera:
     def choose_snippets(self) -> range:
         """Those that end in the measured time."""
         first, last = (
-            max(1, math.ceil((at - self._zero()) / self._load.stride_seconds))
-            for at in self._sender.window
+            math.ceil((at - self._zero()) / self._load.stride_seconds) for at in self._sender.window
         )
         self._measured = self.awaited = range(first, last)
         return self._measured

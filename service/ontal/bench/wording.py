@@ -64,8 +64,8 @@ def notes(report: Report) -> list[str]:
     if added := report.added_memory:
         gpu = "" if added.gpu_megabytes is None else f" and {added.gpu_megabytes:.1f} MB on the GPU"
         said.append(
-            f"Each added stream took {added.host_megabytes:.1f} MB of host memory{gpu}, from 1 to "
-            f"{added.streams}{' (overloaded, so with full queues)' * added.overloaded}."
+            f"Each added stream took {added.host_megabytes:.1f} MB of host memory{gpu}, with "
+            f"{added.streams} open{' (overloaded, so with full queues)' * added.overloaded}."
         )
     if featured and featured.server and (decoders := featured.server.decoders):
         said.append(f"Decoders: {', '.join(f'{n} {name}' for name, n in decoders.items())}.")
@@ -76,7 +76,7 @@ def notes(report: Report) -> list[str]:
             "is in these latencies. Give it more --senders, or a machine of its own."
         )
     if featured and featured.decisions < ENOUGH_FOR_P99:
-        said.append(f"With under {ENOUGH_FOR_P99} decisions, p99 is the slowest; raise --seconds.")
+        said.append(f"With under {ENOUGH_FOR_P99} decisions, p99 is simply the slowest.")
     if featured and not featured.events_per_stream_minute:
         said.append("The model gave no events, so the store wrote only checkpoints.")
     return said

@@ -1,6 +1,5 @@
 """`ontal bench`."""
 
-import math
 import signal
 import sys
 from dataclasses import fields, replace
@@ -134,31 +133,27 @@ def _read_setting(text: str) -> tuple[str, str]:
 def _check(plan: Plan, has_own_server: bool, has_settings: bool) -> None:
     is_random = plan.random_weights or plan.backbone or plan.head != Plan.head
     is_drawn = (plan.height, plan.fps, plan.megabits) != (Plan.height, Plan.fps, Plan.megabits)
-    numbers = plan.target_ms, plan.seconds, plan.warm_up_seconds, plan.megabits
-    mistakes = {
-        "A number cannot be NaN.": any(map(math.isnan, numbers)),
-        "--height must be even.": plan.height % 2,
-        "--streams fixes the numbers, so --search-from cannot go with it.": plan.streams
-        and plan.search_from != Plan.search_from,
-        "--height, --fps and --megabits are for the drawn scene, not --video.": plan.video
-        and is_drawn,
-        "--input features sends no pictures, so it takes no option for them.": plan.input
-        == "features"
-        and (plan.video or is_drawn),
-        "--random-weights is for X-CLIP, so --backbone cannot go with it.": plan.random_weights
-        and plan.backbone,
-        "--random-weights, --head, --backbone and --set need the bench's own server, not "
-        "--server.": not has_own_server and (is_random or has_settings),
-        "--random-weights, --head and --backbone cannot go with a model; "
-        '--model "" unsets it.': plan.model and is_random,
-    }
-    for message, applies in mistakes.items():
-        if applies:
-            raise InputError(message)
+    if plan.height % 2:
+        raise InputError("--height must be even.")
+    if plan.streams and plan.search_from != Plan.search_from:
+        raise InputError("--streams fixes the numbers, so --search-from cannot go with it.")
+    if plan.video and is_drawn:
+        raise InputError("--height, --fps and --megabits are for the drawn scene, not --video.")
+    if plan.input == "features" and (plan.video or is_drawn):
+        raise InputError("--input features sends no pictures, so it takes no option for them.")
+    if plan.random_weights and plan.backbone:
+        raise InputError("--random-weights is for X-CLIP, so --backbone cannot go with it.")
+    if not has_own_server and (is_random or has_settings):
+        raise InputError("--random-weights, --head, --backbone and --set cannot go with --server.")
+    if plan.model and is_random:
+        raise InputError(
+            '--random-weights, --head and --backbone cannot go with a model; --model "" unsets it.'
+        )
 
 
 def _run(plan: Plan, connection: ConnectionSettings) -> "Report":
-    from ontal.bench.benchmark import Target, run_benchmark
+    from ontal.bench.benchmark import run_benchmark
+    from ontal.bench.target import Target
     from ontal_client import AsyncClient, OntalError
 
     target = None

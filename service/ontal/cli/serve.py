@@ -55,9 +55,10 @@ async def _serve_until_stopped(settings: ServerSettings) -> None:
     """A signal stops it. So does breaking, for the sake of whatever would start it again."""
     import asyncio
 
-    from ontal.server import allow_many_files, open_server
+    from ontal.server import allow_many_files, calm_the_collector, open_server
 
     allow_many_files()
+    calm_the_collector()
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
     async with open_server(settings) as server:
         for number in STOP_SIGNALS:

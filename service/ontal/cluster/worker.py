@@ -64,9 +64,10 @@ class Worker:
 
     def _serve(self) -> None:
         from ontal.rpc.listener import join_address
-        from ontal.server import allow_many_files, running_server
+        from ontal.server import allow_many_files, calm_the_collector, running_server
 
         allow_many_files()
+        calm_the_collector()
         # Workers may share a machine, so each has ports of its own.
         number, port, http_port = self._status.number, self._settings.port, self._settings.http_port
         settings = replace(

@@ -1,0 +1,1 @@
+from tests.service.conftest import ontal, recipe, registry, serve, stack  # noqa: F401
