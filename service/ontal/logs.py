@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 
+from huggingface_hub.utils import disable_progress_bars
 from pythonjsonlogger.json import JsonFormatter
 
 from ontal.settings import ServerSettings
@@ -23,6 +24,9 @@ def log_to_stderr(settings: ServerSettings) -> None:
     logging.getLogger().addHandler(handler)
     logging.getLogger("ontal").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)
+    logging.getLogger("huggingface_hub").handlers.clear()  # or it would print each line again
+    if settings.log_format == "json":
+        disable_progress_bars()
     sys.excepthook = lambda *error: logging.critical("The server failed.", exc_info=error)
 
 

@@ -94,7 +94,12 @@ class ServerSettings(ComputeSettings):
     store: str | None = _secret(None, "A redis:// URL or a SQLite file; by default HOME/events.db.")
     sqlite_sync: bool = _setting(True, "Wait for the disk before an event is sent on.")
     retention_days: float = _setting(30.0, "Older events are deleted.", min=0)
-    retention_events: int = _setting(1_000_000, "The most events to keep.", min=1, max=10**12)
+    retention_events: int = _setting(
+        1_000_000,
+        "The most events of actions to keep. Gaps beyond as many are merged.",
+        min=1,
+        max=10**12,
+    )
     store_buffer: int = _setting(10_000, "Messages that may wait for a store that is down.", min=1)
     checkpoint_seconds: float = _setting(5.0, "How often a stream without events is saved.", min=0)
     resume_seconds: float = _setting(15.0, "How long a broken push keeps its actions open.", min=0)

@@ -12,12 +12,14 @@ from tests.service.live_sources import free_ports
 TOKEN = "hunter2-hunter2-hunter2"
 CARELESS_LIBRARY = f"""
 import logging, sys, warnings
+from huggingface_hub.utils import tqdm
 from ontal.logs import log_to_stderr
 from ontal.settings import ServerSettings
 
 log_to_stderr(ServerSettings(log_format=sys.argv[1], log_level="warning", read_token="{TOKEN}"))
 logging.getLogger("ontal.part").info("Too slight.")
-logging.getLogger("library").warning("Refused %r.", "Bearer {TOKEN}")
+list(tqdm(range(3)))
+logging.getLogger("huggingface_hub").warning("Refused %r.", "Bearer {TOKEN}")
 warnings.warn("Slow: redis://:hunter2@store:6379")
 try:
     raise OSError(5, "Cannot open", "rtsp://viewer:hunter2's@hall/main?key=hunter2")

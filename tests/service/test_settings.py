@@ -80,9 +80,11 @@ def test_the_sample_file_has_every_setting_and_its_examples_load(
 
 def test_a_file_saved_on_windows_is_read(settings_of, tmp_path):
     file = tmp_path / "ontal.toml"
-    file.write_text('max_streams = 3\nmodel = "café"\n', encoding="utf-8-sig", newline="\r\n")
+    file.write_text(
+        'max_streams = 3\nmodel = "café"\nlog_level = "ERROR"', encoding="utf-8-sig", newline="\r\n"
+    )
     settings = settings_of("serve", "--config", file)
-    assert (settings.max_streams, settings.model) == (3, "café")
+    assert (settings.max_streams, settings.model, settings.log_level) == (3, "café", "error")
 
 
 @pytest.mark.parametrize(
