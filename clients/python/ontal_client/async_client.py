@@ -15,6 +15,7 @@ from ontal_client.connection import (
     PAGE_SIZE,
     SUBSCRIBED,
     OntalError,
+    failure,
     translate,
     translated,
 )
@@ -236,5 +237,5 @@ class AsyncSubscription(WatchState):
     async def _subscribe(self) -> None:
         call = self._call = self._start(self._request)
         if (cursor := (await call.initial_metadata()).get(SUBSCRIBED)) is None:
-            raise OntalError(await call.code(), await call.details())
+            raise failure(await call.code(), await call.details())
         self._confirm(cursor)

@@ -15,6 +15,7 @@ from ontal_client.connection import (
     PAGE_SIZE,
     SUBSCRIBED,
     OntalError,
+    failure,
     translate,
     translated,
 )
@@ -221,5 +222,5 @@ class Subscription(WatchState):
     def _subscribe(self) -> None:
         call = self._call = self._start(self._request)
         if (cursor := dict(call.initial_metadata() or ()).get(SUBSCRIBED)) is None:
-            raise OntalError(call.code(), call.details())
+            raise failure(call.code(), call.details())
         self._confirm(cursor)

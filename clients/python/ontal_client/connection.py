@@ -20,6 +20,7 @@ CHANNEL_OPTIONS = (
 RECONNECT_SECONDS = 60.0
 CALL_TIMEOUT_SECONDS = 60
 PAGE_SIZE = 1000
+UNREACHABLE = "Cannot reach a server"
 SUBSCRIBED = "ontal-subscribed"  # the response header that confirms a Watch
 
 
@@ -57,7 +58,15 @@ def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
 def translate(error: grpc.RpcError | OntalError) -> OntalError:
     if isinstance(error, OntalError):
         return error
-    return OntalError(error.code(), error.details() or error.code().name)
+    return failure(error.code(), error.details())
+
+
+def failure(code: grpc.StatusCode, details: str | None) -> OntalError:
+    details = details or code.name
+    # The server's own refusals start with "The". gRPC's words put the cause last.
+    if code == grpc.StatusCode.UNAVAILABLE and not details.startswith("The "):
+        details = f"{UNREACHABLE} ({details.rpartition(': ')[2]})."
+    return OntalError(code, details)
 
 
 @contextmanager

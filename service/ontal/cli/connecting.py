@@ -32,11 +32,10 @@ def make_client(kind: Callable[..., AnyClient], settings: ConnectionSettings) ->
 
 
 def explain(error: "OntalError", settings: ConnectionSettings) -> InputError:
-    if error.code.name == "UNAVAILABLE" and not str(error).startswith("The "):
-        server = settings.server or DEFAULT_SERVER
-        cause = str(error).rpartition(": ")[2]
-        return InputError(f"Cannot reach a server at {server} ({cause}).")
-    return InputError(str(error))
+    from ontal_client.connection import UNREACHABLE
+
+    server = settings.server or DEFAULT_SERVER
+    return InputError(str(error).replace(UNREACHABLE, f"{UNREACHABLE} at {server}"))
 
 
 @contextmanager
