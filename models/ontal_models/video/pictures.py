@@ -80,6 +80,8 @@ class PictureMaker:
             graph.add(
                 "scale", f"{self._size}:{self._size}:flags=bilinear+full_chroma_int:threads=1"
             ),
+            graph.add("format", "gbrp"),  # the scaler has vector code only for planes
+            graph.add("scale", "threads=1"),
             graph.add("format", "rgb24"),
             graph.add("buffersink"),
         ).configure()
