@@ -8,7 +8,7 @@ from torch import Tensor
 from ontal_models.backbones.checkpoints import Checkpoint
 from ontal_models.backbones.xclip import XClip
 from ontal_models.devices import Compute
-from ontal_models.errors import InputError
+from ontal_models.errors import InputError, cause_of
 
 
 class Network(Protocol):
@@ -35,8 +35,7 @@ def load_network(checkpoint: Checkpoint, compute: Compute) -> Network:
 
         return ImageModel(checkpoint, compute)
     except (OSError, LookupError, TypeError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
             f"The backbone {checkpoint.name} is neither X-CLIP nor an image model that "
-            f"transformers can run ({type(error).__name__}: {cause})."
+            f"transformers can run ({type(error).__name__}: {cause_of(error)})."
         ) from None
