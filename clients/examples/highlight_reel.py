@@ -7,6 +7,7 @@ It needs `ontal-client[video]`, and ONTAL_TOKEN if the server has tokens.
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,14 @@ def best(clips: Iterable[Clip], count: int) -> list[Clip]:
         if not shown and len(chosen) < count:
             chosen.append(clip)
     return sorted(chosen, key=lambda clip: clip.action_start_time.ToNanoseconds())
+
+
+def shown_size(path: Path) -> tuple[int, int]:
+    with av.open(str(path)) as clip:
+        track = clip.streams.video[0]
+        frame = next(clip.decode(track))
+        width = round(frame.width * (track.sample_aspect_ratio or 1))
+        return (frame.height, width) if frame.rotation % 180 else (width, frame.height)
 
 
 def pictures(path: Path, width: int, height: int) -> Iterator[av.VideoFrame]:
@@ -111,13 +120,13 @@ def main() -> None:
     parser.add_argument("--server-ca", help="use TLS, trusting this PEM file")
     parser.add_argument("--best", type=int, default=10, help="how many clips")
     parser.add_argument("--classes", default="", help="only these, separated by commas")
-    parser.add_argument("--size", type=int, nargs=2, default=(1280, 720), metavar=("W", "H"))
+    parser.add_argument("--size", type=int, nargs=2, metavar=("W", "H"), help="default: the clips'")
     parser.add_argument("--output", type=Path, default=Path("reel.mp4"))
     options = parser.parse_args()
-    if options.best < 1 or min(options.size) < 2:
+    if options.best < 1 or min(options.size or [2]) < 2:
         parser.error("--best must be at least 1, and --size at least 2 by 2")
-    if not options.output.parent.is_dir():
-        parser.error(f"there is no folder {options.output.parent}")
+    if options.output.is_dir() or not options.output.parent.is_dir():
+        parser.error("--output must name a file in a folder that exists")
     classes = [name.strip() for name in options.classes.split(",") if name.strip()]
     tls = Tls(options.server_ca) if options.server_ca else None
     with (
@@ -131,8 +140,10 @@ def main() -> None:
         for clip, path in zip(clips, paths, strict=True):
             client.clips.save(clip.id, path)
             print(f"{clip.action_start_seconds:9.2f} s  {clip.label!r} {clip.score:.2f}")
-        width, height = (side // 2 * 2 for side in options.size)
-        seconds = join(paths, options.output, width, height)
+        width, height = (side // 2 * 2 for side in options.size or shown_size(paths[0]))
+        print(f"Encoding at {width} x {height}.", file=sys.stderr)
+        seconds = join(paths, Path(folder, "reel.mp4"), width, height)
+        shutil.move(Path(folder, "reel.mp4"), options.output)  # only once it is whole
     print(f"Wrote {options.output}: {len(clips)} clips, {seconds:.1f} s.")
 
 

@@ -22,7 +22,7 @@ def test_the_reel_shows_the_best_clips_in_order_with_their_sound(serve, short_re
     served = serve(clips=True, clip_pre_roll_seconds=0.25, clip_post_roll_seconds=0.25)
     clips = clips_of(served.client, completed(served.client, short_recording))
     reel = tmp_path / "reel.mp4"
-    options = "--best", 2, "--size", 96, 64, "--output", reel
+    options = "--best", 2, "--output", reel
     output, errors = start("highlight_reel.py", served.server, "court", *options).communicate()
     assert "2 clips" in output, errors
     starts = [line.split()[0] for line in output.splitlines()[:2]]

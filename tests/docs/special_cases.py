@@ -31,7 +31,6 @@ ENDLESS = {
 SMALLER = {
     r"^ontal train [\s\S]*": r"\g<0> --updates 2",
     r"--size paper": "--size small",  # two updates of it take minutes on a CPU
-    r"highlight_reel\.py .*": r"\g<0> --size 96 64",
     r"^ontal bench\b[\s\S]*": r"\g<0> --streams 1 --seconds 1 --warm-up-seconds 0.5 --height 64",
 }
 
