@@ -25,15 +25,16 @@ from ontal.ingest.camera_list import Camera, CameraList
 from ontal.ingest.overload import past_capacity
 from ontal.ingest.placement import Load, Survey, place, should_give_one_up
 from ontal.ingest.presence import Presence
+from ontal.ingest.status import Status
 from ontal.ingest.stream import LEASE_PREFIX, Stream
 from ontal.ingest.streams import Streams
-from ontal.ingest.supervisor import Supervisor, waiting_status
+from ontal.ingest.supervisor import Supervisor
 from ontal.ingest.urls import check_url
 from ontal.pipeline import Pipeline
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import split_actions
-from ontal_models.video.urls import is_url
+from ontal_models.video.urls import is_url, redact
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Cameras:
             await self._take_share()
         if stream := self._streams.get(id):
             await stream.has_begun.wait()
-        return self._described().get(id) or waiting_status(request)
+        return self._described().get(id) or self._waiting(camera)
 
     async def remove(self, id: str) -> None:
         """Also stops a push, and on whichever server it runs."""
@@ -149,14 +150,14 @@ class Cameras:
         return waiting | others | {stream.config.id: stream.describe() for stream in self._streams}
 
     def _waiting(self, camera: Camera) -> pb.Stream:
-        status = waiting_status(camera.request)
+        status = Status(camera.request.config, url=redact(camera.request.url))
         if not self._can_pull(camera):
             status.state = pb.STREAM_STATE_OFFLINE
             status.last_error = (
                 f"It waits for a server with --model {camera.model_source}, under which it was "
                 "added. To change its model, remove it and add it again."
             )
-        return status
+        return status.message()
 
     def _can_pull(self, camera: Camera) -> bool:
         return camera.model_source in ("", self._default_source)

@@ -10,6 +10,7 @@ from ontal.events.kinds import kind_of
 from ontal.events.runs import Run
 from ontal.events.subscriptions import Subscriber
 from ontal.ingest.glimpses import Glimpses
+from ontal.ingest.status import Status
 from ontal.pipeline import Pipeline
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.video.snippets import Gap, Snippet
@@ -23,7 +24,7 @@ class Reporter:
     ) -> None:
         self._pipeline, self._config, self._live, self._pulled = pipeline, config, live, pulled
         self.run = Run(config.id, RunState())
-        self.status = pb.Stream(config=config, worker=pipeline.worker)
+        self.status = Status(config, pipeline.worker)
         self.glimpses = Glimpses()
         self.sender: Subscriber | None = None
         self.acknowledges = False
@@ -117,7 +118,7 @@ class Reporter:
         backbone, head = outcome.backbone_seconds, outcome.head_seconds
         stages = {"decode": decode, "backbone": backbone, "head": head}
         stages["queue"] = lag - decode - backbone - head
-        set_seconds(self.status.lag, lag)
+        self.status.lag_seconds = lag
         histograms = self._pipeline.metrics.stages
         histograms["total"].observe(lag)
         for stage, seconds in stages.items():

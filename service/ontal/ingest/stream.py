@@ -66,10 +66,8 @@ class Stream:
         return self._restored.model if self._restored else self.model
 
     def describe(self) -> pb.Stream:
-        state, status = self.run.state, self.status
-        status.run, status.model = state.id, state.model
-        status.position_seconds = state.position_seconds
-        return status
+        state = self.run.state
+        return self.status.message(state.id, state.model, state.position_seconds)
 
     async def stored_checkpoint(self) -> Checkpoint | None:
         data = await self.pipeline.store.checkpoint(LEASE_PREFIX + self.config.id)

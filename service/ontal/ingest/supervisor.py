@@ -32,17 +32,10 @@ PLAYLIST_TIMEOUT_FACTOR = 4
 FIRST_PICTURE_SECONDS = 60.0
 
 
-def waiting_status(request: pb.AddStreamRequest) -> pb.Stream:
-    return pb.Stream(
-        config=request.config, url=redact(request.url), state=pb.STREAM_STATE_CONNECTING
-    )
-
-
 class Supervisor:
     def __init__(self, stream: Stream, camera: Camera) -> None:
         self.stream, self.url, self._run_id = stream, camera.request.url, camera.run
-        stream.status.CopyFrom(waiting_status(camera.request))
-        stream.status.worker = stream.pipeline.worker
+        stream.status.url = redact(self.url)
         self._timeout = stream.pipeline.settings.camera_timeout_seconds
         if urlsplit(self.url).path.lower().endswith(".m3u8"):
             self._timeout *= PLAYLIST_TIMEOUT_FACTOR
@@ -155,6 +148,6 @@ class Supervisor:
         if status.state != pb.STREAM_STATE_OFFLINE:
             level = logging.INFO if self.stream.stopped_by else logging.WARNING
             log.log(level, "The camera %r is offline: %s", self.stream.config.id, reason)
-            status.state = pb.STREAM_STATE_OFFLINE
+            status.state, status.lag_seconds = pb.STREAM_STATE_OFFLINE, None
             self.stream.run.report_offline(reason)
             self.stream.reporter.commit()

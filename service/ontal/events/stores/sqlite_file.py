@@ -80,6 +80,7 @@ class SqliteFile:
             path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._resources.callback(db.close)
+        db.execute("PRAGMA cache_size = -500")  # kilobytes; the kernel has the same pages
         return db, self._resources.enter_context(ThreadPoolExecutor(1, "ontal-sqlite"))
 
     def _keep_syncing(self, wal: Path) -> None:
