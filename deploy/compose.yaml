@@ -22,9 +22,8 @@ services:
     # Docker's ports bypass the host's firewall. Set up TLS before you widen these.
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:8751:8751"]
     networks: [default, store]
-    volumes: ["ontal:/var/lib/ontal"]
+    volumes: ["ontal:/var/lib/ontal", "scratch:/tmp"]
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     stop_grace_period: 45s
     depends_on:
@@ -87,6 +86,7 @@ networks:
 
 volumes:
   ontal:
+  scratch:
   redis:
   prometheus:
   grafana:

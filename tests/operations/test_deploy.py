@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from ontal.settings import TYPES, read_settings_file
+from ontal.settings import TYPES, check_variables, read_settings_file
 from ontal.web.probes import LIVENESS, READINESS
 from tests.operations.programs import ROOT, program, run
 from tests.outputs.receivers import write_certificate
@@ -45,10 +45,12 @@ def test_the_image_s_health_check_tells_a_server_from_none(serve, tmp_path):
         assert subprocess.run(command, env=environment).returncode == status
 
 
-def test_every_variable_is_a_setting():
+def test_every_variable_is_a_setting(monkeypatch):
     files = [ROOT / "Dockerfile", *(ROOT / "deploy").rglob("*.yaml")]
     names = {name for file in files for name in re.findall(r"ONTAL_(\w+)", file.read_text())}
-    assert {name.lower() for name in names} <= {*TYPES, "config"}
+    assert {name.lower() for name in names} - {*TYPES, "config"} == {"redis_password"}
+    monkeypatch.setenv("ONTAL_REDIS_PASSWORD", "secret")
+    check_variables()  # which must not take it for a misspelling
 
 
 @pytest.fixture

@@ -39,10 +39,24 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 8751}
           envFrom:
-            - secretRef: {name: ontal}  # the tokens, REDIS_PASSWORD and any other secret setting
+            # For ONTAL_CAMERA, ONTAL_MQTT and any other setting that holds a password.
+            - secretRef: {name: ontal-settings, optional: true}
           env:
+            - name: ONTAL_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: ontal, key: ONTAL_ADMIN_TOKEN}
+            - name: ONTAL_PUSH_TOKEN
+              valueFrom:
+                secretKeyRef: {name: ontal, key: ONTAL_PUSH_TOKEN}
+            - name: ONTAL_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: ontal, key: ONTAL_READ_TOKEN}
+            # It is no setting, but its prefix keeps it from the decoders' processes.
+            - name: ONTAL_REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: ontal, key: REDIS_PASSWORD}
+            - {name: ONTAL_STORE, value: "redis://:$(ONTAL_REDIS_PASSWORD)@ontal-redis:6379"}
             - {name: ONTAL_CONFIG, value: /etc/ontal/ontal.toml}
-            - {name: ONTAL_STORE, value: "redis://:$(REDIS_PASSWORD)@ontal-redis:6379"}
             # torch would start a thread for each of the node's cores.
             - name: OMP_NUM_THREADS
               valueFrom:

@@ -67,8 +67,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 1Gi}
-            limits: {memory: 2Gi}
+            # An event takes about 0.6 kB, and by default a million actions and as many gaps are kept.
+            requests: {cpu: 250m, memory: 1536Mi}
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
