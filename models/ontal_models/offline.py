@@ -1,14 +1,16 @@
 """Detection in archives, where the whole recording is at hand."""
 
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
+import torch
 
 from ontal_models.aapl.network import TeacherNetwork
 from ontal_models.aapl.teacher import instances_of, score_recording
 from ontal_models.oat.detections import Detection, StreamOptions
 from ontal_models.oat.instances import Candidate, whole_video_nms
-from ontal_models.oat.replay import gated_rows, observe_recording
+from ontal_models.oat.replay import queues_of
 from ontal_models.oat.tracker import Tracker, class_thresholds
 from ontal_models.registry.model import Model
 
@@ -48,15 +50,27 @@ def detect_offline(
 
 def best_proposals(model: Model, features: np.ndarray) -> list[Candidate]:
     manifest = model.manifest
-    proposals, snippet_scores = observe_recording(model.head, model.standardise, features)
     everything = [0.0] * len(manifest.classes)
     tracker = Tracker(manifest.classes, manifest.network.window, manifest.decoding, 1, everything)
     candidates = []
-    for rows, scores in zip(gated_rows(model.head, proposals), snippet_scores, strict=True):
-        tracker.step(rows, scores.numpy())
+    for rows, scores in steps_of(model, features):
+        tracker.step(rows, scores)
         candidates += tracker.state.picker.latest
     calibration, margin = manifest.decoding.completion.calibration, manifest.decoding.margin
     return [
         each.widened(margin)._replace(score=float(calibration(each.score)))
         for each in whole_video_nms(candidates)
     ]
+
+
+@torch.no_grad()
+def steps_of(model: Model, features: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each step's gated rows and snippet scores. All at once, an hour can take a gigabyte."""
+    head, length = model.head, model.head.decoding.history
+    best = torch.zeros(length, len(model.manifest.classes))
+    for queues in queues_of(head, model.standardise, features):
+        proposals, snippet_scores = head.observe(queues)
+        ranked = head.rank(proposals)
+        best = torch.cat([best[1 - length :], ranked.scores[..., 0]])
+        rows = head.gate(ranked, best.unfold(0, length, 1))
+        yield from zip(rows.numpy(), snippet_scores.numpy(), strict=True)

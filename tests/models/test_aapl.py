@@ -10,8 +10,9 @@ from ontal_models.aapl.instances import generate_instances
 from ontal_models.aapl.losses import Prototypes, point_loss, video_loss
 from ontal_models.aapl.network import Scores
 from ontal_models.aapl.pseudo_labels import spread_labels
+from ontal_models.oat import replay
 from ontal_models.oat.detections import StreamOptions
-from ontal_models.offline import detect_offline
+from ontal_models.offline import detect_offline, steps_of
 from ontal_models.training.examples import NO_ACTION, Example
 from ontal_models.training.pseudo_segments import with_pseudo_segments
 from tests.models.conftest import features_showing
@@ -116,3 +117,11 @@ def test_offline_detection_finds_the_actions(trained, with_teacher, monkeypatch)
     assert [each.label for each in found] == ["kick", "wave"]
     times = [time for each in found for time in (each.start_seconds, each.end_seconds)]
     assert times == pytest.approx([2, 4, 8, 10.5], abs=0.4)
+
+
+def test_a_recording_in_parts_gives_the_rows_of_the_whole(trained, monkeypatch):
+    features = features_showing([(2, 4, "kick"), (8, 10.5, "wave")], 15, seed=50)
+    proposals, _ = replay.observe_recording(trained.head, trained.standardise, features)
+    monkeypatch.setattr(replay, "STEPS_AT_ONCE", 5)
+    in_parts = [rows for rows, _ in steps_of(trained, features)]
+    np.testing.assert_allclose(in_parts, replay.gated_rows(trained.head, proposals), atol=1e-3)
