@@ -22,7 +22,7 @@ from tests.outputs.receivers import Endpoint, Mosquitto
 from tests.service.live_sources import MediaMtx, Publisher
 from tests.service.redis_server import RedisServer
 
-assert [name for _, name in socket.if_nameindex()] == ["lo"]
+assert os.environ.get("ONTAL_TEST_IS_ISOLATED")
 
 BENCHMARKS = {
     module

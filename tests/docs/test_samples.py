@@ -7,8 +7,6 @@ reach only the hosts that hosts.py replaces. To try one page: DOCS_PAGE=api.md p
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,29 +15,23 @@ from tests.conftest import missing
 from tests.docs import special_cases
 from tests.docs.hosts import other_hosts
 from tests.docs.pages import PAGES, Block
+from tests.isolation import pytest_in_isolation
 
-PROGRAMS = "curl grpcurl ip mediamtx mosquitto_sub openssl redis-cli redis-server unshare"
-ALONE = "unshare --map-root-user --net --pid --fork --kill-child --mount-proc"
+PROGRAMS = "grpcurl", "mediamtx", "mosquitto_sub", "openssl", "redis-cli"
 
 
 @pytest.mark.timeout(900)
 def test_the_samples_run(tmp_path):
-    """In their own namespaces the usual ports are free, and no packet or process gets out."""
-    for program in PROGRAMS.split():
+    """In isolation, where the usual ports are free."""
+    for program in PROGRAMS:
         shutil.which(program) or missing(program)
-    if subprocess.call([*ALONE.split(), "true"]):
-        missing("a way to make a network namespace")
-    environment = os.environ | {
-        "HF_HUB_CACHE": str(tmp_path / "hub"),
-        "HF_HUB_OFFLINE": "1",
-        "LOGNAME": "root",  # the user that mosquitto is told to stay
-    }
-    tests = Path(__file__).with_name("in_isolation.py")
-    options = "-q", "--tb=short", "--durations=30", "-k", os.environ.get("DOCS_PAGE", "")
-    pytest_run = [sys.executable, "-m", "pytest", tests, f"--basetemp={tmp_path}/t", *options]
-    script = 'ip link set lo up && "$@"; exit $?'
-    status = subprocess.call(
-        [*ALONE.split(), "sh", "-c", script, "sh", *pytest_run], env=environment
+    status = pytest_in_isolation(
+        Path(__file__).with_name("in_isolation.py"),
+        *("-q", "--tb=short", "--durations=20", f"--basetemp={tmp_path}/t"),
+        *("-k", os.environ.get("DOCS_PAGE", "")),
+        HF_HUB_CACHE=str(tmp_path / "hub"),
+        HF_HUB_OFFLINE="1",
+        LOGNAME="root",  # the user that mosquitto is told to stay
     )
     assert status == 0
 
