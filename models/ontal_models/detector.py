@@ -45,7 +45,7 @@ class StepModel(Protocol):
 @dataclass
 class _Stream:
     tracker: Tracker
-    snippets: int = 0  # written to its rings, which hold snippet i at i % their length
+    snippets: int = 0  # written to its ring, which holds snippet i at i % its length
 
 
 class Detector:
@@ -64,10 +64,8 @@ class Detector:
         self._window, self._length = manifest.network.window, manifest.network.queue_length
         self._no_video = torch.zeros(self._length, manifest.recipe.width, device=device)
         self._blank = self._state_after(self._no_video)
-        self._queues, self._carries, self._features = (
-            state.new_zeros(0, *state.shape) for state in (*self._blank, self._no_video)
-        )
-        self._histories = self._features.new_zeros(
+        self._queues, self._carries = (state.new_zeros(0, *state.shape) for state in self._blank)
+        self._histories = self._no_video.new_zeros(
             0, len(manifest.classes), manifest.decoding.history
         )
         self._streams: dict[int, _Stream] = {}
@@ -87,9 +85,8 @@ class Detector:
         self._queues[slot], self._carries[slot] = self._blank
         self._histories[slot] = 0
         if recent_features is not None:
-            recent = recent_features[-self._length :].to(self._features)
+            recent = recent_features[-self._length :].to(self._no_video)
             self._streams[slot].snippets = count = len(recent)
-            self._features[slot, :count] = recent
             seen = torch.cat([self._no_video[count:], self._standardise(recent)])
             queue, self._carries[slot] = self._state_after(seen)
             self._queues[slot] = queue.roll(count, 0)
@@ -98,8 +95,7 @@ class Detector:
     @torch.inference_mode()
     def step(self, slots: Sequence[int], features: Tensor) -> list[Step]:
         """Take the next snippet [streams, width] of each slot."""
-        features = features.to(self._features)
-        rows, scores = self._run(slots, features, self._standardise(features))
+        rows, scores = self._run(slots, self._standardise(features.to(self._no_video)))
         scores = self._manifest.decoding.snippet_calibration(scores)
         return [
             self._streams[slot].tracker.step(rows[i], scores[i]) for i, slot in enumerate(slots)
@@ -110,7 +106,7 @@ class Detector:
         """Emit what is still open, and free the slot."""
         try:
             nothing, steps = self._no_video[:1], self._manifest.network.closing_steps
-            blank_steps = [self._run([slot], nothing, nothing)[0][0] for _ in range(steps)]
+            blank_steps = [self._run([slot], nothing)[0][0] for _ in range(steps)]
             return self._streams[slot].tracker.finish(blank_steps, end_seconds)
         finally:
             del self._streams[slot]
@@ -118,12 +114,6 @@ class Detector:
 
     def is_idle(self, slot: int) -> bool:
         return self._streams[slot].tracker.idle
-
-    def recent_features(self, slot: int) -> Tensor:
-        """The queue's features, oldest first, for `open` on a model of the same recipe."""
-        snippets = self._streams[slot].snippets
-        places = torch.arange(max(0, snippets - self._length), snippets, device=self._device)
-        return self._features[slot, places % self._length]
 
     def save(self, slot: int) -> bytes:
         stream = self._streams[slot]
@@ -133,7 +123,7 @@ class Detector:
 
     @torch.inference_mode()
     def restore(self, options: StreamOptions, state: bytes) -> int:
-        """Go on exactly where `save` was called. Only `recent_features` starts afresh."""
+        """Go on exactly where `save` was called."""
         checkpoint = Checkpoint.load(state, self._weights)
         slot = self._claim(options, checkpoint.tracker)
         self._queues[slot], self._carries[slot] = checkpoint.queue, checkpoint.carry
@@ -162,9 +152,7 @@ class Detector:
         entries, carries = self._head.project(standardised[None], self._head.empty_carry[None])
         return entries[0, -self._window :], carries[0]
 
-    def _run(
-        self, slots: Sequence[int], features: Tensor, standardised: Tensor
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _run(self, slots: Sequence[int], standardised: Tensor) -> tuple[np.ndarray, np.ndarray]:
         written = [self._streams[slot].snippets for slot in slots]
         indices, newest = torch.from_numpy(np.array([slots, written])).to(self._device)
         ages = torch.arange(1, self._window + 1, device=self._device)
@@ -174,7 +162,6 @@ class Detector:
         entries, carries = self._project(standardised[:, None], carries)
         self._carries.index_copy_(0, indices, carries)
         queues.index_copy_(0, oldest_first[:, -1], entries[:, 0])
-        self._features[indices, newest % self._length] = features
         windows = queues.index_select(0, oldest_first.flatten()).unflatten(0, oldest_first.shape)
         results, self._histories[indices] = self._advance(windows, self._histories[indices])
         for slot in slots:
@@ -194,9 +181,9 @@ class Detector:
     def _grow(self) -> None:
         size = len(self._queues)
         added = max(size, 4)
-        self._queues, self._carries, self._features, self._histories = (
+        self._queues, self._carries, self._histories = (
             torch.cat([state, state.new_zeros(added, *state.shape[1:])])
-            for state in (self._queues, self._carries, self._features, self._histories)
+            for state in (self._queues, self._carries, self._histories)
         )
         self._free.extend(reversed(range(size, size + added)))
 

@@ -118,7 +118,7 @@ def test_a_handed_over_queue_gives_the_same_scores_and_no_event_twice(trained):
     slot = old.open(StreamOptions())
     for row in features[:50]:
         old.step([slot], row[None])
-    successor = new.open(StreamOptions(), 12.5, old.recent_features(slot))
+    successor = new.open(StreamOptions(), 12.5, features[:50])
     events = []
     for row in features[50:]:
         [before], [after] = old.step([slot], row[None]), new.step([successor], row[None])

@@ -159,7 +159,7 @@ def outage(store_url, request, monkeypatch, stack):
 
 
 def test_events_wait_in_a_bounded_buffer_while_the_store_is_down(store_url, outage, serve, rows):
-    served = serve(store=store_url, http_port=0, store_buffer=20, lease_seconds=1, max_batch=8)
+    served = serve(store=store_url, http_port=0, store_buffer=20, lease_seconds=1)
     requests, (go_down, come_back) = list(features(rows(400))), outage
     expected = list(served.client.push(everything("alone"), requests, snippets=True))
     watched, feed = Collector(served.client.watch()), Feed(served.client, everything())
@@ -174,7 +174,7 @@ def test_events_wait_in_a_bounded_buffer_while_the_store_is_down(store_url, outa
     time.sleep(1)  # every lease expires
     metrics = scrape(served.server)
     assert (metrics["ontal_store_up"], len(feed.events())) == (0, delivered)
-    assert metrics["ontal_store_waiting_messages"] < 20 + 8 * 8  # one batch may overshoot
+    assert metrics["ontal_store_waiting_messages"] < 20 + 20 * 4  # one batch may overshoot
     assert served.client.get_stream("stream").position_seconds < 50
     come_back()
     assert_same(feed.end(), expected)

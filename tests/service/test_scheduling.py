@@ -108,8 +108,9 @@ def test_a_camera_is_decoded_a_few_packets_at_a_time_but_a_snippet_never_waits()
     assert asyncio.run(run()) == [[0], [1, 2, 3, 4], [5, 6], [7], [8, 9, 10, 11], [12, 13], [14]]
 
 
-def test_streams_that_open_together_are_not_saved_together():
-    tracks = [Track(None, None) for _ in range(200)]
+def test_streams_that_open_together_are_not_saved_together(recipe):
+    model = tiny_model(recipe)
+    tracks = [Track(model, StreamOptions()) for _ in range(200)]
     assert 50 < sum(track.is_due(time.monotonic() + 500, 1000) for track in tracks) < 150
     assert all(track.is_due(time.monotonic() + 1000, 1000) for track in tracks)
 

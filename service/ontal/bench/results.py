@@ -20,7 +20,7 @@ class Percentiles(BaseModel):
 
     @classmethod
     def of(cls, seconds: ArrayLike) -> Self:
-        found = np.percentile(seconds, [50, 95, 99, 100], method="inverted_cdf")
+        found = np.percentile(np.asarray(seconds), [50, 95, 99, 100], method="inverted_cdf")
         return cls(**dict(zip(cls.model_fields, (1000 * found).round(2).tolist(), strict=True)))
 
 

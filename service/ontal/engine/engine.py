@@ -144,7 +144,9 @@ class Engine:
             if is_video and model.backbone:
                 most = min(self._settings.max_batch, model.backbone.batch_size)
                 return min(1, max(1 / most, (model.embed_seconds + model.step_seconds) / budget))
-            return min(1, max(1 / MOST_FEATURES, model.step_seconds / budget))
+            # The journal can only be found full between batches.
+            most = min(MOST_FEATURES, self._settings.store_buffer)
+            return min(1, max(1 / most, model.step_seconds / budget))
 
         return lambda lane, work: (
             share(lane.track.model, isinstance(work.content, Snippet))

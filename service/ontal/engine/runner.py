@@ -69,7 +69,8 @@ def _embed(backbone: Backbone, entries: Sequence[Entry]) -> None:
     else:
         seconds = time.monotonic() - started_at
         for entry, feature in zip(entries, features, strict=True):
-            entry.feature, entry.backbone_seconds = feature, seconds
+            # A copy, since a view would keep the whole batch alive while one stream idles.
+            entry.feature, entry.backbone_seconds = feature.copy(), seconds
             entry.track.model.embed_seconds = seconds / len(entries)
         return
     if len(entries) == 1:

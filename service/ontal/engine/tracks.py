@@ -3,9 +3,11 @@
 import random
 import struct
 import time
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from ontal.engine.models import LoadedModel
 from ontal.engine.work import BRIDGED_SNIPPETS, Handover
@@ -36,6 +38,8 @@ class Track:
         self.successor: Successor | None = None
         self.slot = CLOSED
         self.feature = np.empty(0, np.float32)  # the newest
+        # What a successor's queue begins with. A checkpoint does not hold it.
+        self._recent: deque[np.ndarray] = deque(maxlen=model.manifest.network.queue_length)
         self._idle = not saved  # known only while a successor waits
         self._saved = saved
         self._saved_at = time.monotonic()
@@ -76,12 +80,12 @@ class Track:
         successor = self.due_successor()
         if successor is None or not successor.reads_like(self.model):
             return None
-        slot = CLOSED
+        slot, recent = CLOSED, deque(self._recent, successor.manifest.network.queue_length)
         if self.slot != CLOSED:
-            recent = self.model.detector.recent_features(self.slot)
-            slot = successor.detector.open(self.options, seconds, recent_features=recent)
+            rows = torch.from_numpy(np.array(recent)) if recent else None
+            slot = successor.detector.open(self.options, seconds, recent_features=rows)
         handover = Handover(self.model.manifest, self.close())
-        self.model, self.slot = successor, slot
+        self.model, self.slot, self._recent = successor, slot, recent
         return handover
 
     def take(self, feature: np.ndarray, start_seconds: float) -> None:
@@ -98,9 +102,11 @@ class Track:
         return None if self.slot == CLOSED or self._bridged > BRIDGED_SNIPPETS else missing
 
     def stepped(self) -> None:
+        self._recent.append(self.feature)
         self._unsaved_snippets += 1
         self._idle = bool(self.successor) and self.model.detector.is_idle(self.slot)
 
     def close(self, end_seconds: float | None = None) -> list[Detection]:
         slot, self.slot, self._idle = self.slot, CLOSED, True
+        self._recent.clear()
         return [] if slot == CLOSED else self.model.detector.close(slot, end_seconds)

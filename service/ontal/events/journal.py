@@ -25,7 +25,7 @@ Message = pb.Event | pb.Snippet | pb.ResumePoint
 
 
 def set_seconds(duration: Duration, seconds: float) -> None:
-    """A third of the time that `FromNanoseconds` takes, which counts for every snippet."""
+    """Without the checks of `FromNanoseconds`, since it runs for each stage of each snippet."""
     duration.seconds, duration.nanos = divmod(int(max(0, seconds) * 1e9), 1_000_000_000)
 
 
