@@ -15,6 +15,7 @@ from ontal.ingest.cameras import open_cameras
 from ontal.ingest.streams import open_streams
 from ontal.metrics import StreamCollector
 from ontal.outputs.service import open_outputs, read_receivers
+from ontal.ports import listen
 from ontal.rpc.access import Access, is_loopback, tls_context
 from ontal.rpc.listener import listen_grpc
 from ontal.settings import ServerSettings
@@ -37,6 +38,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
     """Serves until the block ends, then drains. With no `store`, all is kept in memory."""
     access, tls = Access(settings), tls_context(settings)
     listed, receivers = read_listed(settings.camera or []), read_receivers(settings)
+    listen(settings.host, settings.port).close()  # a second server must not get to the store
     if not (tls or is_loopback(settings.host)):
         log.warning("Without TLS, tokens and video cross the network in the clear.")
     async with AsyncExitStack() as stack, AsyncExitStack() as while_starting:

@@ -19,6 +19,7 @@ from ontal.events.leases import Leases
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.streams import Streams
 from ontal.outputs.delivery import Delivery
+from ontal.ports import PortTaken
 from tests.service.live_sources import accepts, free_ports
 from tests.service.waiting import wait_for
 
@@ -114,6 +115,13 @@ def test_a_server_whose_loop_has_died_is_not_live(serve, port, monkeypatch, kind
     server = serve(model=None, http_port=port, mqtt=[f"mqtt://127.0.0.1:{port}"]).server
     wait_for(lambda: probes(port) == ((503, "broken"), (503, "broken")), seconds=20)
     wait_for(lambda: grpc_probes(server) == (False, False))
+
+
+def test_a_second_server_is_refused_before_it_touches_anything(serve, port, tmp_path):
+    serve(model=None, port=port)
+    with pytest.raises(PortTaken, match=f"127.0.0.1:{port}"):
+        serve(port=port, store=str(tmp_path / "untouched.db"))
+    assert not (tmp_path / "untouched.db").exists()
 
 
 BROKEN_SERVER = """

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import socket
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from dataclasses import replace
 import typer
 
 from ontal.cli.options import with_settings
+from ontal.ports import PortTaken, listen
 from ontal.settings import ServerSettings, home
 from ontal_models.errors import InputError
 
@@ -44,9 +44,8 @@ def with_page(settings: ServerSettings) -> ServerSettings:
     """Unless told otherwise: the page on its usual port, or else on any, and clips to play."""
     port = settings.http_port
     if port is None:
-        port, family = 0, socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        with suppress(OSError):
-            socket.create_server((settings.host, USUAL_HTTP_PORT), family=family).close()
+        port = 0
+        with suppress(PortTaken), listen(settings.host, USUAL_HTTP_PORT):
             port = USUAL_HTTP_PORT
     return replace(settings, http_port=port, clips=settings.clips is not False)
 
