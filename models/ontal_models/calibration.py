@@ -24,9 +24,8 @@ class Calibration(BaseModel):
     @classmethod
     def fit(cls, scores: ArrayLike, is_right: ArrayLike) -> Self:
         """Scores stay as they are when the examples cannot tell right from wrong."""
-        from sklearn.linear_model import (
-            LogisticRegression,
-        )  # slow to import, and serving has no need
+        # It is slow to import, and serving has no need of it.
+        from sklearn.linear_model import LogisticRegression
 
         if len(np.unique(is_right)) < 2:
             return cls()

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from ontal.cli.main import app
 from ontal_models.calibration import Calibration
+from ontal_models.errors import InputError
 from ontal_models.evaluation.metrics import evaluate
 from ontal_models.evaluation.predictions import Prediction
 from ontal_models.labels.records import BACKGROUND, Labels, Point, Segment, Video, VideoFacts
@@ -16,9 +17,10 @@ from ontal_models.oat.paper import PAPER_SHAPE
 from ontal_models.registry.store import Registry
 from ontal_models.training.examples import MAX_SNIPPETS, Recording, make_examples
 from ontal_models.training.folds import choose_groups, make_folds
+from ontal_models.training.preparation import FeatureChoice, prepare_job
 from ontal_models.training.settings import TEACHERS, choose_settings
 from tests.drawn_videos import write_video
-from tests.models.conftest import make_footage, run, train
+from tests.models.conftest import CPU, make_footage, run, train
 from tests.tiny_backbones import tiny_xclip
 
 
@@ -97,6 +99,16 @@ def test_folds_keep_groups_whole_and_share_out_a_rare_class():
 def test_stated_groups_beat_guessed_ones():
     labels = Labels.collect([Video("a_1", VideoFacts(group="x")), Video("a_2"), Video("b_1")])
     assert choose_groups(labels, {"b_1": "x"}) == {"a_1": "x", "a_2": "a_2", "b_1": "x"}
+
+
+def test_groups_may_name_files_but_not_only_other_videos(footage, tmp_path):
+    def groups_from(stated):
+        arguments = footage.folder, footage.points, FeatureChoice(stride_seconds=0.25), CPU
+        return prepare_job("a", *arguments, tmp_path, groups=stated).groups
+
+    assert groups_from({"cam/take0.npy": "x", "take1": "x"}) == {"take0": "x", "take1": "x"}
+    with pytest.raises(InputError, match="no labelled video"):
+        groups_from({"other": "x"})
 
 
 def test_a_long_recording_is_cut_without_losing_a_label():

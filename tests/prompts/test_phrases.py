@@ -1,6 +1,8 @@
 """The names of actions, and the text encoder."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +13,7 @@ from tokenizers import Tokenizer
 
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.errors import InputError
-from ontal_models.prompts.actions import check_actions, split_actions
+from ontal_models.prompts.actions import NOTICE, check_actions, split_actions
 from ontal_models.prompts.model import PromptModels
 from ontal_models.prompts.text import TextEncoder
 from tests.prompts.tiny_text import POSITIONS
@@ -89,3 +91,10 @@ def test_the_reference_tells_sets_of_actions_apart(tiny_preview):
     sets = ["a", "b"], ["b", "a"], ["a, b"], ["a"]
     assert len({manifest(actions).reference for actions in sets}) == len(sets)
     assert PromptModels().manifest(["a"]).reference == manifest(["a"]).reference
+
+
+def test_the_notice_gives_the_documented_figures():
+    page = (Path(__file__).parents[2] / "docs" / "preview.md").read_text()
+    rows = re.findall(r"^\| \*\*.*\*\*([\d.]+)\*\* \| ([\d.]+) ", page, re.MULTILINE)
+    documented = [f"{float(figure):.0f}" for column in zip(*rows, strict=True) for figure in column]
+    assert re.findall(r"\d+", NOTICE) == documented

@@ -77,12 +77,12 @@ def match_videos(labels: Labels, ids: Iterable[str]) -> Labels:
     return labels
 
 
-def respell_videos(labels: Labels, ids: Iterable[str]) -> Labels:
-    """The labels under these ids, wherever they spelt one with a folder or a suffix."""
+def respelt_ids(videos: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Which of the ids each video means, if it was spelt with a folder or a suffix."""
     known = {unicodedata.normalize("NFC", name): name for name in ids}
     names: dict[str, str] = {}
     spelt: dict[str, str] = {}
-    for video in labels.videos:
+    for video in videos:
         path = PureWindowsPath(video)  # understands both kinds of slash
         spellings = [video, path.name]
         if path.suffix.lower() in (FEATURE_SUFFIX, *VIDEO_SUFFIXES):
@@ -90,6 +90,11 @@ def respell_videos(labels: Labels, ids: Iterable[str]) -> Labels:
         names[video] = next((known[name] for name in spellings if name in known), video)
         if (other := spelt.setdefault(names[video], video)) != video:
             raise InputError(f"The labels name one video twice, as {other!r} and {video!r}.")
+    return names
+
+
+def respell_videos(labels: Labels, ids: Iterable[str]) -> Labels:
+    names = respelt_ids(labels.videos, ids)
     if all(old == new for old, new in names.items()):
         return labels
     return Labels(

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from ontal_models.durable_files import replace_file
 from ontal_models.errors import InputError
-from ontal_models.labels.checks import check_consistency, respell_videos
+from ontal_models.labels.checks import check_consistency, respelt_ids
 from ontal_models.labels.documents import read_text
 from ontal_models.labels.formats import table
-from ontal_models.labels.records import BACKGROUND, Labels, VideoFacts
+from ontal_models.labels.records import BACKGROUND, Labels
 from ontal_models.labels.values import parse_seconds
 
 HEADER = ["video_id", "timestamp", "action_label"]
@@ -83,8 +83,7 @@ class PointFile:
             )
         labels = Labels.collect(table.read(text, self.path.name, None))
         check_consistency(labels)
-        spelt = Labels(videos=dict.fromkeys(labels.videos, VideoFacts()))
-        ids = dict(zip(spelt.videos, respell_videos(spelt, self._video_ids).videos, strict=True))
+        ids = respelt_ids(labels.videos, self._video_ids)
         self._spellings = {video_id: spelling for spelling, video_id in ids.items()}
         rows = []
         for cells in csv.reader(io.StringIO(text), skipinitialspace=True):

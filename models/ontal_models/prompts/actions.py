@@ -11,7 +11,7 @@ MODEL_OR_ACTIONS = "Give a model or the names of actions, not both."
 # The figures are those of benchmarks/preview.py, as in docs/preview.md.
 NOTICE = (
     "Finding actions by name is a preview. It measured 38 mAP on clips of falls and 50 on "
-    "basketball, and 34 and 22 with the clips joined. A trained model does better."
+    "basketball, and 34 and 14 with the clips joined. A trained model does better."
 )
 
 

@@ -12,7 +12,7 @@ from ontal_models.backbones.reading import FeatureReader
 from ontal_models.backbones.recipe import DEFAULT_BACKBONE, resolve_recipe
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
-from ontal_models.labels.checks import check_durations, match_videos, some
+from ontal_models.labels.checks import check_durations, match_videos, respelt_ids, some
 from ontal_models.labels.records import AMBIGUOUS, BACKGROUND, Labels, Segment
 from ontal_models.recipe import DEFAULT_STRIDE_SECONDS, FeatureRecipe
 from ontal_models.registry.manifest import MAX_CLASSES, check_name
@@ -51,12 +51,14 @@ def prepare_job(
     compute: Compute,
     cache_folder: Path,
     progress: Progress = lambda stage, done: None,
+    groups: Mapping[str, str] | None = None,
 ) -> Job:
     """Check all that can be checked at once, then get the labelled recordings' features."""
     check_name(name)
     found = find_recordings(folder)
     labels = match_videos(labels, found)
     check_trainable(labels)
+    groups = _match_groups(groups, labels) if groups else {}
     if unused := sorted(found.keys() - labels.videos.keys()):
         log.warning(
             "%d of %d recordings have no label or are outside the subset, and are not used: %s.",
@@ -80,7 +82,7 @@ def prepare_job(
         spans = [f"{s.video_id} from {s.start_seconds:g} to {s.end_seconds:g} s" for s in damaged]
         log.warning("Damaged video is left out of the detector's training: %s.", some(spans))
     labels = replace(labels, ignored=labels.ignored + damaged)
-    return Job(name, labels, recordings, recipe, crop=choice.crop)
+    return Job(name, labels, recordings, recipe, groups, choice.crop)
 
 
 def check_trainable(labels: Labels) -> None:
@@ -97,6 +99,16 @@ def check_trainable(labels: Labels) -> None:
         )
     if len(labels.classes) > MAX_CLASSES:
         raise InputError(f"A model has at most {MAX_CLASSES} classes, not {len(labels.classes)}.")
+
+
+def _match_groups(groups: Mapping[str, str], labels: Labels) -> dict[str, str]:
+    """Groups that went unnoticed would let a network be judged on a scene that it knows."""
+    ids = respelt_ids(groups, labels.videos)
+    if labels.videos.keys().isdisjoint(ids.values()):
+        raise InputError(
+            f"The groups name no labelled video, only {some(list(map(repr, groups)))}."
+        )
+    return {ids[video]: group for video, group in groups.items()}
 
 
 def _recipe(paths: list[Path], choice: FeatureChoice) -> FeatureRecipe:

@@ -57,9 +57,8 @@ def _gate_examples(head: Head, ranked: Proposals, early: bool) -> tuple[Tensor, 
     best_so_far, best_later = scores.clone(), torch.zeros_like(scores)
     for first in range(0, len(now), 256):
         some = slice(first, first + 256)
-        near = (now - now[some].float().mean()).abs() < now[some][-1] - now[
-            first
-        ] + head.shape.window
+        reach = now[some][-1] - now[first] + head.shape.window
+        near = (now - now[some].float().mean()).abs() < reach
         rivals = (labels[some, None] == labels[near]) & (
             iou(starts[some, None], ends[some, None], starts[near], ends[near]) > NMS_IOU
         )

@@ -1,7 +1,10 @@
-"""Progress of a job with several stages, on standard error."""
+"""Progress of a job with several stages, for a person or for the labelling page."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+import typer
 
 
 @contextmanager
@@ -24,3 +27,16 @@ def stage_bars() -> Iterator[Callable[[str, float], None]]:
                 console.print(f"{stage}: {done:.0%}", highlight=False)
 
         yield show
+
+
+@contextmanager
+def stage_lines() -> Iterator[Callable[[str, float], None]]:
+    """JSON for each percent. Once nobody reads it, the broken pipe ends the job."""
+    percents: dict[str, int] = {}
+
+    def show(stage: str, done: float) -> None:
+        if percents.get(stage) != int(100 * done):
+            percents[stage] = int(100 * done)
+            typer.echo(json.dumps({"stage": stage, "done": done}))
+
+    yield show

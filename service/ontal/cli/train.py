@@ -1,9 +1,6 @@
 """`ontal train`"""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +9,7 @@ import typer
 from ontal.cli.models import describe, print_validation
 from ontal.cli.options import with_settings
 from ontal.cli.printing import JsonOption, printable
-from ontal.cli.progress import stage_bars
+from ontal.cli.progress import stage_bars, stage_lines
 from ontal.settings import ComputeSettings, features_folder
 
 # With fewer, a class has only a few examples in each validation fold.
@@ -72,15 +69,17 @@ def train(
     device = choose_device(compute.device, compute.precision)
     choice = FeatureChoice(backbone, feature_stride, Crop.parse(crop) if crop else None)
     labelled = read_labels(labels).subset(subset)
-    stated_groups = read_groups(groups) if groups else {}
+    stated_groups = read_groups(groups) if groups else None
     registry = open_registry()
-    with _json_progress() if json_progress else stage_bars() as progress:
-        job = prepare_job(name, folder, labelled, choice, device, features_folder(), progress)
+    with stage_lines() if json_progress else stage_bars() as progress:
+        job = prepare_job(
+            name, folder, labelled, choice, device, features_folder(), progress, stated_groups
+        )
         job, marked = with_marks(job, device) if marks else (job, 0)
         if marked:
             typer.echo(f"Marked events added: {marked}. --no-marks leaves them out.", err=True)
         typer.echo(f"Training on {device}.", err=True)
-        trained = train_model(replace(job, groups=stated_groups), settings, device, progress)
+        trained = train_model(job, settings, device, progress)
     manifest = registry.publish(trained.model)
 
     assert manifest.validation
@@ -102,16 +101,3 @@ def train(
             f"switch with `ontal models promote {manifest.reference}`.",
             err=True,
         )
-
-
-@contextmanager
-def _json_progress() -> Iterator[Callable[[str, float], None]]:
-    """A line for each percent. Once nobody reads them, the broken pipe ends the training."""
-    percents: dict[str, int] = {}
-
-    def show(stage: str, done: float) -> None:
-        if percents.get(stage) != int(100 * done):
-            percents[stage] = int(100 * done)
-            typer.echo(json.dumps({"stage": stage, "done": done}))
-
-    yield show
