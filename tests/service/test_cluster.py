@@ -1,9 +1,5 @@
 """Several servers on one store and one registry."""
 
-import os
-import shutil
-import subprocess
-import sys
 import uuid
 from collections import Counter
 from contextlib import closing
@@ -17,7 +13,7 @@ from ontal.ingest.placement import Load, WorkerNote, place, should_give_one_up
 from ontal.registry import open_registry
 from ontal_client import Client, features
 from ontal_models.errors import InputError
-from tests.conftest import missing
+from tests.isolation import pytest_in_isolation
 from tests.service.expectations import assert_same, assert_well_formed, everything, refused
 from tests.service.feeds import Feed
 from tests.service.models import publish_tiny
@@ -121,19 +117,4 @@ def test_workers_need_redis(ontal):
 
 @pytest.mark.timeout(600)
 def test_on_a_ray_cluster_of_two_nodes():
-    """In its own namespaces, nothing can leave loopback and no process is left behind."""
-    alone = [
-        "unshare",
-        "--map-root-user",
-        "--net",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "--mount-proc",
-    ]
-    if not all(map(shutil.which, ("unshare", "ip", "ss"))) or subprocess.call([*alone, "true"]):
-        missing("a way to make a network namespace (unshare, and iproute2)")
-    pytest_run = [sys.executable, "-m", "pytest", "-xq", Path(__file__).with_name("on_ray.py")]
-    script = 'ip link set lo up && "$@"; exit $?'
-    environment = os.environ | {"ONTAL_TEST_IS_ISOLATED": "1"}
-    assert subprocess.call([*alone, "sh", "-c", script, "sh", *pytest_run], env=environment) == 0
+    assert pytest_in_isolation("-xq", Path(__file__).with_name("on_ray.py")) == 0

@@ -56,9 +56,7 @@ class Registry:
         """NAME@VERSION, NAME@ALIAS or NAME, which is its promoted version, or else its newest."""
         match = re.fullmatch(f"({NAME_PATTERN})(?:@([0-9]{{1,9}}|{ALIAS_PATTERN}))?", reference)
         if not match or not (versions := self.versions(match[1])):
-            close = get_close_matches(reference[:80], self.names(), n=1)
-            hint = f"; did you mean {close[0]!r}?" if close else "."
-            raise UnknownModel(f"The registry has no model {reference[:200]!r}{hint}")
+            raise self._unknown(reference)
         name, wanted = match[1], match[2] or ""
         if wanted.isdecimal():
             version = int(wanted)
@@ -109,7 +107,7 @@ class Registry:
     def rollback(self, name: str, alias: str = PRODUCTION) -> Manifest:
         """Undo the alias's last promotion."""
         if name not in self.names():
-            raise UnknownModel(f"The registry has no model {name!r}.")
+            raise self._unknown(name)
         with self._lock(name):
             aliases = self._read_aliases(name)
             past = aliases.history.get(alias, [])
@@ -119,6 +117,16 @@ class Registry:
             manifest = self.load(f"{name}@{past[-1]}").manifest
             self._write_aliases(name, aliases)
         return manifest
+
+    def _unknown(self, reference: str) -> UnknownModel:
+        """It may reach a client that is not to list the models."""
+        if not (names := self.names()):
+            hint = "`ontal label` or `ontal train` makes one."
+        elif close := get_close_matches(reference[:80], names, n=1):
+            hint = f"did you mean {close[0]!r}?"
+        else:
+            hint = "`ontal models list` shows those that it has."
+        return UnknownModel(f"The registry has no model {reference[:200]!r}; {hint}")
 
     def _store_version(self, model: "Model") -> Manifest:
         name = model.manifest.name

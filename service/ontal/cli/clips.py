@@ -45,6 +45,8 @@ def list_clips(
                     save.mkdir(parents=True, exist_ok=True)
                     client.clips.save(clip.id, save / Path(f"{clip.id}.mp4").name)
             _print_clip(clip, as_json)
+        if save and clips:
+            typer.echo(f"Saved {len(clips)} clip{'s' * (len(clips) > 1)} in {save}.", err=True)
         if not clips:
             typer.echo("There are no such clips.", err=True)
         elif next(found, None):

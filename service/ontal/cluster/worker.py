@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import ray
 
 from ontal.logs import log_to_stderr
+from ontal.ports import join_address
 from ontal.settings import ServerSettings
 from ontal_models.errors import InputError
 
@@ -63,7 +64,6 @@ class Worker:
                 self._stopping.wait(RETRY_SECONDS)
 
     def _serve(self) -> None:
-        from ontal.rpc.listener import join_address
         from ontal.server import allow_many_files, calm_the_collector, running_server
 
         allow_many_files()
