@@ -51,7 +51,7 @@ def test_each_feature_is_its_own_snippet():
     feed = feature_feed(4, 0.1)
     for number in (0, 1, 239, 240, 1000):
         assert feed.last_sampled((number + 1) * 0.1) == (number, number)
-        assert feed.due(number) == pytest.approx(number * 0.1)
+        assert feed.due(number) == pytest.approx((number + 1) * 0.1, abs=0.005)
 
 
 def test_the_drawn_scene_has_the_asked_size_and_rate(tmp_path):

@@ -109,7 +109,7 @@ def feature_feed(width: int, stride_seconds: float) -> Feed:
     return Feed(
         f"features of width {width} at {1 / stride_seconds:.3g} a second",
         [message for message in features(rows.tolist()) for _ in range(FEATURE_HOLDS)],
-        [number * stride_seconds for number in range(FEATURE_ROWS)],
+        [(number + 1) * stride_seconds - 2 * TOLERANCE_SECONDS for number in range(FEATURE_ROWS)],
         FEATURE_ROWS * stride_seconds,
     )
 

@@ -48,10 +48,18 @@ def random_model(size: Size = "small", recipe: FeatureRecipe | None = None) -> M
         network=student.shape,
         members=TrainingSettings.folds if student.ensemble else 1,
         decoding=student.decoding,
+        threshold=0,
     )
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        return Model(manifest)
+        model = Model(manifest)
+    # Left to chance, a head gives no events or hundreds a minute, and each costs a write. These
+    # biases make it see an action end every few seconds or more, whatever the input.
+    for member in model.head.members:
+        member.get_parameter("classifier.2.bias")[0] = 3
+        member.get_parameter("regressor.2.weight").mul_(0.1)
+        member.get_parameter("regressor.2.bias").copy_(torch.tensor([-0.05, 1.5]))
+    return model
 
 
 def write_random_xclip(folder: Path, vision: dict[str, Any] = XCLIP_VISION, seed: int = 0) -> Path:
