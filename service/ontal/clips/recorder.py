@@ -46,9 +46,8 @@ class Recorder:
         """Pass the video on, without its sound. The ring outlives it, for the last instances."""
         max_bytes = self._settings.clip_ring_megabytes * 1e6 * (1 if self._live else FILE_ROOM)
         ring = Ring(max_bytes, self._live, start_seconds, source_seconds)
-        self._recording = False
-        self._cut_due()  # what the last source left, should it not have been closed yet
-        self._ring, self._recording = None, True
+        self.release()
+        self._recording = True
         try:
             async with aclosing(source):
                 async for video in source:
@@ -87,6 +86,14 @@ class Recorder:
         end = event.end_seconds + self._settings.clip_post_roll_seconds
         self._orders.append(Order(clip, start + shift, end + shift, shift))
         self._cut_due()
+
+    def release(self) -> None:
+        """Free the video now. Tracebacks keep the ring itself until a full garbage collection."""
+        self._recording = False
+        self._cut_due()
+        if self._ring:
+            self._ring.clear()
+        self._ring = None
 
     async def _add(self, ring: Ring, packet: Packet) -> None:
         while not self._live and len(self._cuts) >= OWN_CUTS:

@@ -86,6 +86,10 @@ class Ring:
         while len(self.groups) > 1 and self.groups[1].start_seconds <= seconds:
             self._drop_oldest()
 
+    def clear(self) -> None:
+        while self.groups:
+            self._drop_oldest()
+
     def align(self, seconds: float, source_seconds: float | None) -> float:
         """What to add to stream time to get the ring's, given one moment on the source's clock."""
         if source_seconds is not None and self.groups:

@@ -62,7 +62,7 @@ class Streams:
             raise OverCapacity(f"The server has its limit of {limit} streams.")
         self._open[id] = stream
         stream.task = asyncio.create_task(stream.live_out(begin, work))
-        stream.task.add_done_callback(lambda _: self._overload.forget(self._open.pop(id)))
+        stream.task.add_done_callback(lambda _: self._forget(stream))
 
     async def drain(self) -> None:
         """Close every open action, and tell senders and readers to come back."""
@@ -92,6 +92,12 @@ class Streams:
                     if each.live
                 }
             )
+
+    def _forget(self, stream: Stream) -> None:
+        del self._open[stream.config.id]
+        self._overload.forget(stream)
+        if stream.recorder:
+            stream.recorder.release()
 
     async def follow_promotions(self) -> None:
         models = self.pipeline.models
