@@ -1,9 +1,9 @@
 """A server's log: text or JSON lines on standard error, with secrets taken out."""
 
+import copy
 import logging
 import re
 import sys
-import traceback
 from collections.abc import Iterable
 
 from huggingface_hub.utils import disable_progress_bars
@@ -19,8 +19,7 @@ URL = re.compile(r"""\b[A-Za-z][A-Za-z0-9+]{0,15}://\S*[^\s'".,;:)]""")
 def log_to_stderr(settings: ServerSettings) -> None:
     """Libraries' warnings and uncaught exceptions go the same way as ontal's own lines."""
     handler = logging.StreamHandler()
-    handler.addFilter(HideSecrets(_secrets(settings)))
-    handler.setFormatter(_formatter(settings.log_format))
+    handler.setFormatter(_WithoutSecrets(_formatter(settings.log_format), _secrets(settings)))
     logging.getLogger().addHandler(handler)
     logging.getLogger("ontal").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)
@@ -30,18 +29,21 @@ def log_to_stderr(settings: ServerSettings) -> None:
     sys.excepthook = lambda *error: logging.critical("The server failed.", exc_info=error)
 
 
-class HideSecrets(logging.Filter):
+class _WithoutSecrets(logging.Formatter):
     """Our messages hold none, but a library's exception may quote a whole URL or header."""
 
-    def __init__(self, secrets: Iterable[str]) -> None:
+    def __init__(self, formatter: logging.Formatter, secrets: Iterable[str]) -> None:
+        super().__init__()
+        self._formatter = formatter
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def filter(self, record: logging.LogRecord) -> bool:
+    def format(self, record: logging.LogRecord) -> str:
+        record = copy.copy(record)
         record.msg, record.args = self._hide(record.getMessage()), None
         if record.exc_info:
-            trace = "".join(traceback.format_exception(*record.exc_info)).rstrip()
+            trace = self.formatException(record.exc_info)
             record.exc_info, record.exc_text = None, self._hide(trace)
-        return True
+        return self._formatter.format(record)
 
     def _hide(self, text: str) -> str:
         for secret in self._secrets:
