@@ -90,5 +90,6 @@ class Int8Dense:
         self, levels: Tensor, step: float, zero_level: int, bias: Tensor | None, activation: str
     ) -> Tensor:
         weight = self._weight, self._scales, self._zero_levels, bias
-        output = 1.0, 0, torch.float32, activation, [], ""
-        return torch.ops.onednn.qlinear_pointwise(levels, step, zero_level, *weight, *output)
+        return torch.ops.onednn.qlinear_pointwise(
+            levels, step, zero_level, *weight, 1.0, 0, torch.float32, activation, [], ""
+        )

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+import safetensors.numpy
 import safetensors.torch
-import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
@@ -30,10 +31,9 @@ class Checkpoint:
 
     def dump(self) -> bytes:
         text = _Facts(weights=self.weights, tracker=self.tracker).model_dump_json()
-        facts = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-        return safetensors.torch.save(
-            {"facts": facts} | {name: getattr(self, name).cpu() for name in TENSORS}
-        )
+        arrays = {name: getattr(self, name).float().cpu().contiguous().numpy() for name in TENSORS}
+        # Not safetensors.torch, which keeps a ctypes class forever for each size that it saves.
+        return safetensors.numpy.save({"facts": np.frombuffer(text.encode(), np.uint8), **arrays})
 
     @classmethod
     def load(cls, state: bytes, weights: str) -> Self:
