@@ -13,6 +13,7 @@ from ontal.engine.lanes import Lane
 from ontal.engine.models import LoadedModel
 from ontal.engine.runner import Entry, run_batch
 from ontal.engine.scheduling import choose_batch
+from ontal.engine.threads import ComputeThreads
 from ontal.engine.tracks import Track
 from ontal.engine.work import Finish, Job, Result, Work
 from ontal.events.journal import Journal
@@ -34,6 +35,7 @@ class Engine:
         self, settings: ServerSettings, metrics: Metrics, journal: Journal, device_thread: Executor
     ) -> None:
         self._settings, self._metrics, self._device_thread = settings, metrics, device_thread
+        self._threads = ComputeThreads(device_thread)
         self._open_lanes = 0
         self._busy: set[Lane] = set()
         self._woken = asyncio.Event()
@@ -108,6 +110,7 @@ class Engine:
         batch = [Entry(lane.track, work) for lane, work in chosen]
         failure = None
         try:
+            await self._threads.fit(batch)
             await asyncio.get_running_loop().run_in_executor(
                 self._device_thread, run_batch, batch, self._settings.checkpoint_seconds
             )

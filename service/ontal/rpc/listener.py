@@ -10,13 +10,13 @@ from grpc_reflection.v1alpha import reflection
 from ontal.events.subscriptions import MAX_SUBSCRIBERS
 from ontal.ingest.cameras import Cameras
 from ontal.ingest.streams import Streams
+from ontal.ports import PortTaken, join_address
 from ontal.rpc.access import Access, AccessInterceptor, grpc_credentials
 from ontal.rpc.clips import ClipServicer
 from ontal.rpc.probes import report_health
 from ontal.rpc.servicer import Servicer
 from ontal_client.v1.clips_pb2_grpc import add_ClipServiceServicer_to_server
 from ontal_client.v1.ontal_pb2_grpc import add_OntalServiceServicer_to_server
-from ontal_models.errors import InputError
 
 SERVICE_NAME = "ontal.v1.OntalService"
 MAX_MESSAGE_BYTES = 32 << 20  # holds one 4K frame in RGB
@@ -31,10 +31,6 @@ OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.max_ping_strikes", 0),
 )
-
-
-def join_address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 @asynccontextmanager
@@ -57,7 +53,7 @@ async def listen_grpc(streams: Streams, cameras: Cameras, access: Access) -> Asy
         else:
             port = server.add_insecure_port(address)
     except RuntimeError:
-        raise InputError(f"Cannot listen on {address}; is another program using it?") from None
+        raise PortTaken(settings.host, settings.port) from None
     async with report_health(server, streams.pipeline.health):
         await server.start()
         try:
