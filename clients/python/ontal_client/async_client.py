@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
 
@@ -22,7 +22,13 @@ from ontal_client.connection import (
 from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
 
+if TYPE_CHECKING:
+    from ontal_client.v1.ontal_pb2_grpc import OntalServiceAsyncStub
+
 Response = TypeVar("Response")
+# grpc.aio's words in place of the real status, when a write meets a call that has just ended.
+STATUS_LOST = "Internal error from Core"
+MAX_REOPENINGS = 20
 Inputs = Iterable[pb.PushRequest] | AsyncIterable[pb.PushRequest]
 
 
@@ -30,6 +36,7 @@ class AsyncClient(BaseClient):
     """A connection to one server. Failures raise OntalError."""
 
     _grpc = grpc.aio
+    _stub: "OntalServiceAsyncStub"
 
     @cached_property
     def clips(self) -> AsyncClips:
@@ -142,6 +149,7 @@ class AsyncPush(PushState):
 
     async def __aiter__(self) -> AsyncIterator[pb.Event | pb.Snippet]:
         reader: asyncio.Task[None] | None = None
+        reopenings = 0
         try:
             while True:
                 answered = asyncio.Event()
@@ -154,7 +162,13 @@ class AsyncPush(PushState):
                             yield output
                     break
                 except grpc.RpcError as error:
-                    pause = self._pause_after(translate(error))
+                    failed = translate(error)
+                    if str(failed) == STATUS_LOST:
+                        if self.opened is None and reopenings < MAX_REOPENINGS:
+                            reopenings += 1
+                            continue  # the refusal will come again
+                        failed = OntalError(grpc.StatusCode.UNAVAILABLE, "The push broke off.")
+                    pause = self._pause_after(failed)
                 except Exception as error:
                     raise self._input_error or error from None
                 finally:

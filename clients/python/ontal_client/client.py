@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
 
@@ -22,6 +22,9 @@ from ontal_client.connection import (
 from ontal_client.resuming import PushState, WatchState
 from ontal_client.v1 import ontal_pb2 as pb
 
+if TYPE_CHECKING:
+    from ontal_client.v1.ontal_pb2_grpc import OntalServiceStub
+
 Response = TypeVar("Response")
 
 
@@ -29,6 +32,7 @@ class Client(BaseClient):
     """A connection to one server, safe to share between threads. Failures raise OntalError."""
 
     _grpc = grpc
+    _stub: "OntalServiceStub"
 
     @cached_property
     def clips(self) -> Clips:
