@@ -196,6 +196,7 @@ def test_actions_are_closed_after_a_kill_even_if_no_sender_returns(store_url, re
             if STARTED in {event.id: event.kind for event in feeds[0].events()}.values():
                 break
         watched = Collector(client.watch(from_start=True))
+        wait_for(lambda: len(watched.events()) == sum(len(feed.events()) for feed in feeds))
         server.kill()
         server.start()
         wait_for(lambda: _is_accepted(client.push(everything("replaced"), [])))
