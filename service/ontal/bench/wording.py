@@ -7,6 +7,7 @@ TRIAL_HEADER = ["STREAMS", "P50 MS", "P95 MS", "P99 MS", "DECISIONS", "MISSED", 
 TRIAL_HEADER += ["CORES", "RESULT"]
 STAGE_HEADER = ["STAGE", "P50 MS", "P95 MS", "P99 MS"]
 ENOUGH_FOR_P99 = 100
+ENOUGH_FOR_MEMORY = 8
 
 
 def streams(count: int) -> str:
@@ -63,9 +64,11 @@ def notes(report: Report) -> list[str]:
     said, featured = [], report.featured
     if added := report.added_memory:
         gpu = "" if added.gpu_megabytes is None else f" and {added.gpu_megabytes:.1f} MB on the GPU"
+        doubt = " That includes full queues." * added.overloaded
+        doubt += " With so few, one-off costs weigh on it." * (added.streams < ENOUGH_FOR_MEMORY)
         said.append(
             f"Each added stream took {added.host_megabytes:.1f} MB of host memory{gpu}, with "
-            f"{added.streams} open{' (overloaded, so with full queues)' * added.overloaded}."
+            f"{added.streams} open.{doubt}"
         )
     if featured and featured.server and (decoders := featured.server.decoders):
         said.append(f"Decoders: {', '.join(f'{n} {name}' for name, n in decoders.items())}.")
