@@ -84,7 +84,7 @@ class ServerSettings(ComputeSettings):
     max_batch: int = _setting(64, "The most snippets in one backbone call.", min=1)
     skip_still: bool = _setting(False, "Reuse a stream's last feature while nothing moves.")
     nvdec_streams: int = _setting(140, "The 1080p30 streams that the GPU can decode.", min=0)
-    batch_wait_seconds: float = _setting(0.005, "How long a snippet waits for others.", min=0)
+    batch_wait_seconds: float = _setting(0.005, "The least time between batches.", min=0)
     max_lag_seconds: float = _setting(2.0, "Live video that waits longer is skipped.", min=0.1)
     idle_seconds: float = _setting(30.0, "A push that is silent this long is closed.", min=0.1)
     camera_timeout_seconds: float = _setting(5.0, "A camera this silent is offline.", min=0.1)

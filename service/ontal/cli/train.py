@@ -78,7 +78,7 @@ def train(
         job, marked = with_marks(job, device) if marks else (job, 0)
         if marked:
             typer.echo(f"Marked events added: {marked}. --no-marks leaves them out.", err=True)
-        typer.echo(f"Training on {device}.", err=True)
+        typer.echo(f"Training on {device.device}.", err=True)
         trained = train_model(job, settings, device, progress)
     manifest = registry.publish(trained.model)
 
