@@ -20,7 +20,7 @@ from ontal_models.registry.manifest import Manifest
 from ontal_models.registry.model import WEIGHTS_FILE
 from ontal_models.standardisation import Standardise
 
-PREPARED_BATCH = 64
+MOST_STREAMS_A_STEP = 1024  # that CUDA graphs are recorded for in advance
 
 
 class StepHead(Protocol):
@@ -173,7 +173,7 @@ class Detector:
         """Now, and not on a stream's time."""
         nothing = self._no_video[:1], self._blank[1], self._blank[0]
         histories = self._histories.new_zeros(self._histories.shape[1:])
-        for size in bucket_sizes(PREPARED_BATCH):
+        for size in bucket_sizes(MOST_STREAMS_A_STEP):
             features, carries, windows = (each.expand(size, *each.shape) for each in nothing)
             self._project(features, carries)
             self._advance(windows, histories.expand(size, *histories.shape))

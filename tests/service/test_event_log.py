@@ -11,6 +11,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from ontal.engine.lanes import Lane
 from ontal.events import retention
 from ontal.events.stores import sqlite_file
 from ontal.ingest import streams
@@ -194,6 +195,24 @@ def test_live_video_that_cannot_wait_for_the_store_is_a_gap(redis, serve, clip):
     assert covered_seconds(feed.end()) == 12
     assert_well_formed(feed.messages)
     assert "the event store was down" in {gap.reason for gap in feed.events(GAP)}
+
+
+def test_a_live_stream_is_still_read_while_the_store_is_down(redis, serve, rows, monkeypatch):
+    added, add = [], Lane.add
+
+    async def counting(lane, *arguments):
+        added.append(await add(lane, *arguments))
+
+    monkeypatch.setattr(Lane, "add", counting)
+    served = serve(store=redis.url, store_buffer=1, max_lag_seconds=0.1)
+    feed = Feed(served.client, everything(), live=True)
+    redis.stop()
+    for count, row in enumerate(rows(100), 1):  # three times what a lane holds
+        feed.send(features(row[None]))
+        wait_for(lambda count=count: len(added) == count)
+        time.sleep(0.005)
+    redis.start()
+    assert covered_seconds(feed.end()) == 25
 
 
 def test_a_server_stops_even_if_the_store_stays_down(redis, serve, rows, monkeypatch, caplog):

@@ -93,6 +93,17 @@ def test_a_cut_connection_changes_no_event(cabled, clip, rows, kind):
     assert_well_formed(feed.messages)
 
 
+def test_a_removed_push_cannot_be_resumed_but_can_begin_anew(client, rows):
+    requests = list(features(rows(8)))
+    feed = Feed(client, everything())
+    feed.send(requests, until_snippets=8)
+    client.remove_stream("stream")
+    feed.end()
+    with refused("ABORTED", "was removed"):
+        list(client.push(everything(), requests, resume=feed.push.opened.resume))
+    assert list(client.push(everything(), requests, snippets=True))
+
+
 def test_the_asyncio_client_resumes_too(cabled, clip):
     client, cable = cabled
 

@@ -19,15 +19,16 @@ from ontal.engine.work import Finish, Job, Result, Work
 from ontal.events.journal import Journal
 from ontal.metrics import Metrics
 from ontal.settings import ServerSettings
+from ontal_models.detector import MOST_STREAMS_A_STEP
 from ontal_models.video.snippets import Snippet
 
 log = logging.getLogger(__name__)
 
 LANE_CAPACITY = 32
-MOST_FEATURES = 1024  # in a batch; `max_batch` is for video
 # One batch may take this share of the lag limit, or a slow device could never keep the limit.
 BATCH_SHARE_OF_LAG = 0.25
 OVERLOADED_FOR_SECONDS = 30.0
+STORE_WAS_DOWN = "the event store was down"
 
 
 class Engine:
@@ -102,7 +103,7 @@ class Engine:
         stale_before = now - max_lag + min(self._batch_seconds, max_lag / 2)
         for lane in (lane for lane in lanes if lane.live):
             if now - self._held_at < max_lag:
-                lane.shed(stale_before, "the event store was down")
+                lane.shed(stale_before, STORE_WAS_DOWN)
             elif lane.shed(stale_before):
                 self._shed_at = now
         chosen = choose_batch(lanes, self._shares_of_batch(), now)
@@ -148,7 +149,7 @@ class Engine:
                 most = min(self._settings.max_batch, model.backbone.batch_size)
                 return min(1, max(1 / most, (model.embed_seconds + model.step_seconds) / budget))
             # The journal can only be found full between batches.
-            most = min(MOST_FEATURES, self._settings.store_buffer)
+            most = min(MOST_STREAMS_A_STEP, self._settings.store_buffer)
             return min(1, max(1 / most, model.step_seconds / budget))
 
         return lambda lane, work: (
@@ -158,6 +159,8 @@ class Engine:
         )
 
     def _wake(self, lane: Lane) -> None:
+        if lane.live and self._journal.is_full:  # no batch will come to shed it
+            lane.shed(time.monotonic() - self._settings.max_lag_seconds, STORE_WAS_DOWN)
         self._busy.add(lane)
         self._woken.set()
 

@@ -21,6 +21,7 @@ class RunState(BaseModel):
     emitted_seconds: float = 0.0
     end_seconds: float | None = None  # where the video ended, which may be inside its last snippet
     model: str = ""
+    removed: bool = False  # by an operator, so its sender may not resume it
     origin: float | None = None  # the wall-clock time of stream time zero
     started: dict[int, OpenAction] = {}  # by the detector's number
     # From which stream time on the source's clock was ahead by how much.

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 
-from ontal.errors import CursorExpired, NotReady
+from ontal.errors import CursorExpired, NotReady, StreamRemoved
 from ontal.events.checkpoints import Checkpoint, RunState
 from ontal.events.cursors import PER_MILLISECOND, parse_cursor
 from ontal.events.log import EventLog, Page
@@ -46,6 +46,8 @@ async def begin_push(stream: Stream, opening: pb.PushOpen) -> None:
 def _continues(point: pb.ResumePoint, checkpoint: Checkpoint | None) -> bool:
     if checkpoint and (checkpoint.pulled or checkpoint.run.id != point.run):
         raise NotReady("The run cannot be resumed, since another has begun under its stream's id.")
+    if checkpoint and checkpoint.run.removed:
+        raise StreamRemoved(pb.StreamConfig.FromString(checkpoint.config).id)
     return checkpoint is not None
 
 

@@ -221,6 +221,9 @@ class Stream:
         try:
             if not self.reporter.is_detached:
                 await self.close_restored()
+                if self._work and not self.pulled and isinstance(self.stopped_by, StreamRemoved):
+                    self.run.state.removed = True
+                    self.reporter.commit()
             await writer.settled.wait()
         finally:
             self.reporter.is_detached |= not writer.settled.is_set()
