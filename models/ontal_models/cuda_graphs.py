@@ -46,6 +46,7 @@ class BucketedGraphs:
     def __init__(self, function: BatchedFunction) -> None:
         self._function = function
         self._recordings: dict[int, Recording] = {}
+        self._stream: torch.cuda.Stream | None = None
         self._pool: torch.cuda._POOL_HANDLE | None = None
 
     @torch.inference_mode()
@@ -61,7 +62,7 @@ class BucketedGraphs:
 
     def _record(self, inputs: list[Tensor]) -> Recording:
         # Libraries allocate and tune on first use, which must not happen inside a capture.
-        stream = torch.cuda.Stream()
+        stream = self._stream = self._stream or torch.cuda.Stream()  # a pool is reused within one
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(2):

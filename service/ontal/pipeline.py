@@ -25,6 +25,7 @@ from ontal.registry import open_registry
 from ontal.settings import ServerSettings
 from ontal.workers.load import DecoderLoad
 from ontal.workers.pool import Workers
+from ontal_models.cores import usable_cores
 from ontal_models.devices import Compute, choose_device
 from ontal_models.errors import InputError
 from ontal_models.prompts.actions import MODEL_OR_ACTIONS, split_actions
@@ -77,7 +78,9 @@ async def open_pipeline(settings: ServerSettings) -> AsyncIterator[Pipeline]:
             worker=worker,
             compute=compute,
             workers=workers,
-            decoder_load=DecoderLoad(0 if compute.cuda_index is None else settings.nvdec_streams),
+            decoder_load=DecoderLoad(
+                0 if compute.cuda_index is None else settings.nvdec_streams, usable_cores()
+            ),
             models=models,
             engine=Engine(settings, metrics, journal, device_thread),
             store=store,

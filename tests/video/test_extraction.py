@@ -36,6 +36,13 @@ def extractor(tmp_path, recipe):
     return FeatureExtractor(recipe, FP32, tmp_path / "cache")
 
 
+def test_the_missing_end_of_a_file_is_a_gap(extractor, tmp_path):
+    path = write_video(tmp_path / "a.mkv", seconds=6)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    extracted = extractor.extract(path)
+    assert extracted.gaps[-1] == Gap(len(extracted.features) * 0.25, 6, "the file is cut short")
+
+
 def test_extraction_gives_what_a_stream_does(extractor, recipe, clip):
     progress = []
     extracted = extractor.extract(clip, lambda *seconds: progress.append(seconds))

@@ -9,6 +9,7 @@ from torch import Tensor
 from ontal_models.backbones.checkpoints import find_checkpoint
 from ontal_models.backbones.networks import load_network
 from ontal_models.backbones.stillness import Stillness
+from ontal_models.cores import usable_cores
 from ontal_models.cuda_graphs import BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
@@ -40,7 +41,8 @@ class Backbone:
                 )
         self.recipe = recipe
         # The most snippets worth one call. One clip already keeps a core's multipliers busy.
-        self.batch_size = 64 if compute.device.type == "cuda" else max(2, torch.get_num_threads())
+        threads = min(torch.get_num_threads(), usable_cores())
+        self.batch_size = 64 if compute.device.type == "cuda" else max(2, threads)
         self._device, self._skip_still = compute.device, skip_still
         self._encode_pictures = BucketedGraphs(network.encode_pictures)
         self._describe_clips = BucketedGraphs(network.describe_clips)
@@ -96,6 +98,9 @@ class Backbone:
         size = self.recipe.image_size
         count = min(self.recipe.frames_per_stride, self.recipe.clip_frames)
         largest = self.batch_size if self._device.type == "cuda" else 1
+        for pictures_at_once in bucket_sizes(largest * count):
+            shape = pictures_at_once, size, size, 3
+            self._encode_pictures(torch.zeros(shape, dtype=torch.uint8, device=self._device))
         for batch in bucket_sizes(largest):
             pictures = torch.zeros(batch, count, size, size, 3, dtype=torch.uint8)
             snippets = [Snippet(0, 0.0, tuple(clip), 0.0) for clip in pictures]

@@ -20,6 +20,7 @@ from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import Demuxer, open_file
 from ontal_models.video.snippets import Gap, Snippet
 from ontal_models.video.stream import SnippetStream
+from ontal_models.video.truncation import CUT_SHORT
 
 # Part of every key. Raise it when the files' layout, the sampling or the resizing changes.
 CACHE_VERSION = 1
@@ -89,9 +90,13 @@ class FeatureExtractor:
 def _decode(video: Demuxer, stream: SnippetStream) -> Iterator[Snippet | Gap]:
     try:
         stream.configure(video.config)
+        stated_seconds = 0.0
         for packet in video.packets():
+            stated_seconds = packet.stated_seconds or stated_seconds
             yield from stream.push(packet)
         yield from stream.finish()
+        if stated_seconds > stream.covered_seconds:
+            yield Gap(stream.covered_seconds, stated_seconds, CUT_SHORT)
     except InputError as error:
         if video.name in str(error):
             raise

@@ -1,6 +1,5 @@
 """Features of recordings, whether they are videos or .npy files."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from ontal_models.backbones.extraction import FeatureExtractor, ProgressCallback
 from ontal_models.backbones.feature_cache import NEEDED_SECONDS, Extracted
 from ontal_models.backbones.feature_files import load_features
+from ontal_models.cores import usable_cores
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.recipe import FeatureRecipe
@@ -18,7 +18,7 @@ from ontal_models.video.crop import Crop
 from ontal_models.video.files import is_feature_file
 
 # One decoder cannot keep a GPU busy, nor a light backbone.
-FILES_AT_ONCE = min(8, os.cpu_count() or 1)
+FILES_AT_ONCE = min(8, usable_cores())
 PROGRESS_SECONDS = 0.1
 
 

@@ -79,6 +79,9 @@ class RawFrame:
     seconds: float  # on any clock of the sender's
 
 
+Video = CodecConfig | Packet | RawFrame
+
+
 class _Timed(Protocol):
     @property
     def pts(self) -> int | None: ...

@@ -5,6 +5,7 @@ import av
 # Other formats state no length, or FFmpeg works it out from the bytes that are there.
 FORMATS_WITH_LENGTH = {"mov", "matroska", "flv", "avi"}
 TOLERANCE_SECONDS = 0.5
+CUT_SHORT = "the file is cut short"
 
 
 class LengthCheck:

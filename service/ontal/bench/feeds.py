@@ -122,6 +122,8 @@ def _read_packets(path: Path) -> tuple[pb.VideoFormat, list[pb.Packet]]:
         requests = video(path, audio=False)
         format = next(requests).format
         for packet in (packet for request in requests for packet in request.packets.packets):
+            if not packet.data:  # marks the end of a file that is cut short
+                continue
             if not packet.HasField("pts"):
                 raise InputError(f"{path} has no timestamps to pace it by; try an MP4 file.")
             if packet.keyframe and size >= LOOP_BYTES:

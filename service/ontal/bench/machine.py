@@ -1,15 +1,15 @@
 """The hardware and versions that go with every figure."""
 
-import os
 import platform
 import re
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+from ontal_models.cores import usable_cores
+
+CORES = usable_cores()
 PACKAGES = ("ontal", "torch", "av", "grpcio")
 
 

@@ -10,9 +10,7 @@ from ontal.clips.ring import Ring
 from ontal.settings import ServerSettings
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_client.v1.clips_pb2 import Clip
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
-
-Video = CodecConfig | Packet | RawFrame
+from ontal_models.video.packets import CodecConfig, Packet, Video
 
 # How long after its pictures the sound is still waited for.
 LIVE_SOUND_DELAY_SECONDS, FILE_SOUND_DELAY_SECONDS = 0.4, 2.0

@@ -169,9 +169,7 @@ class ModelPool:
         backbone = self._backbones.get(recipe)
         try:
             if backbone is None and recipe.backbone:
-                backbone = await loop.run_in_executor(
-                    loader, Backbone, recipe, compute, self._skip_still
-                )
+                backbone = await asyncio.to_thread(Backbone, recipe, compute, self._skip_still)
                 await loop.run_in_executor(self._device_thread, backbone.warm_up)
                 self._backbones[recipe] = backbone
             detector = await loop.run_in_executor(loader, Detector, model, compute)

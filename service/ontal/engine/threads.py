@@ -9,6 +9,7 @@ import torch
 
 from ontal.engine.runner import Entry
 from ontal.engine.work import Job
+from ontal_models.cores import usable_cores
 from ontal_models.video.snippets import Snippet
 
 MOST_LIGHT_ROWS = 64
@@ -22,7 +23,8 @@ class ComputeThreads:
 
     def __init__(self, device_thread: Executor) -> None:
         self._device_thread = device_thread
-        self._all = self._count = torch.get_num_threads()
+        self._count = torch.get_num_threads()
+        self._all = min(self._count, usable_cores())  # torch knows no container's quota
         self._heavy_at = time.monotonic()
 
     async def fit(self, batch: Sequence[Entry]) -> None:

@@ -13,12 +13,13 @@ from ontal.ingest.decoders import Decoder, open_decoder
 from ontal.ingest.inbox import Arrival, Inbox
 from ontal.ingest.requests import crop_of
 from ontal.ingest.stream import Stream
-from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video
+from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped
 from ontal.workers.pool import WorkerDied
 from ontal_models.errors import InputError
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
+from ontal_models.video.packets import CodecConfig, Packet, RawFrame, Video
 from ontal_models.video.sampler import TOLERANCE_SECONDS
 from ontal_models.video.snippets import Gap, Snippet
+from ontal_models.video.truncation import CUT_SHORT
 
 log = logging.getLogger(__name__)
 
@@ -133,8 +134,8 @@ class VideoAnalysis:
             state.end_seconds = decoded.seconds
         await self._submit(decoded, lane)
         lane.end_seconds = state.end_seconds
-        if not more:
-            lane.skip_to(math.ceil(self._stated_seconds / stride) * stride, "the file is cut short")
+        if not more and not self._stream.pulled:  # a camera's time is not the file's
+            lane.skip_to(math.ceil(self._stated_seconds / stride) * stride, CUT_SHORT)
         self._last_batch, self._skipped_because = [], "the model changed"
         return not more
 

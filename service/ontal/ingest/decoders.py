@@ -6,11 +6,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
-from ontal.ingest.worker_jobs import Decoded, DecoderPlan, Skipped, Video, decode, run_decoder
+from ontal.ingest.worker_jobs import (
+    HUNG_SECONDS,
+    Decoded,
+    DecoderPlan,
+    Skipped,
+    decode,
+    run_decoder,
+)
 from ontal.pipeline import Pipeline
 from ontal.workers.pool import WorkerDied, Workers
 from ontal_models.errors import InputError
-from ontal_models.video.packets import CodecConfig
+from ontal_models.video.packets import CodecConfig, Video
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +58,11 @@ async def decoder_in_thread(plan: DecoderPlan, cuda_index: int | None) -> AsyncI
 
     async def decoder(batch: Sequence[Video | Skipped] | None) -> Decoded:
         try:
-            return await asyncio.get_running_loop().run_in_executor(thread, decode, stream, batch)
+            async with asyncio.timeout(HUNG_SECONDS):
+                return await asyncio.wrap_future(thread.submit(decode, stream, batch))
         except InputError:
             raise
-        except Exception:  # such as running out of GPU memory
+        except Exception:  # such as hanging, or running out of GPU memory
             log.exception("The decoder failed.")
             raise WorkerDied from None
 

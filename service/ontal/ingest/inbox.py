@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass, replace
 
-from ontal.ingest.worker_jobs import Skipped, Video
+from ontal.ingest.worker_jobs import Skipped
 from ontal.mailbox import Mailbox
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
+from ontal_models.video.packets import CodecConfig, Packet, RawFrame, Video
 
 BATCH_ITEMS = 8
 # So few that a decoder is through with them before the next frame comes.

@@ -14,11 +14,12 @@ from ontal.ingest.resuming import begin_push, lead_seconds, missed_events
 from ontal.ingest.silence import SilenceLimit
 from ontal.ingest.stream import Stream
 from ontal.ingest.streams import Streams
-from ontal.ingest.worker_jobs import Video, demux_bytes
+from ontal.ingest.worker_jobs import demux_bytes
 from ontal.workers.pool import Worker
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
 from ontal_models.registry.manifest import Manifest
+from ontal_models.video.packets import Video
 
 # A file waits for its sender to read, well before anything would have to be dropped.
 UNREAD_BEFORE_WAITING = MAX_UNREAD // 10

@@ -15,11 +15,11 @@ from ontal.ingest.analysis import VideoAnalysis
 from ontal.ingest.camera_list import Camera
 from ontal.ingest.stream import Stream
 from ontal.ingest.urls import check_destination, is_link_local
-from ontal.ingest.worker_jobs import Video, demux_url
+from ontal.ingest.worker_jobs import demux_url
 from ontal.workers.pool import Worker
 from ontal_client.v1 import ontal_pb2 as pb
 from ontal_models.errors import InputError
-from ontal_models.video.packets import Packet
+from ontal_models.video.packets import Packet, Video
 from ontal_models.video.urls import redact
 
 log = logging.getLogger(__name__)

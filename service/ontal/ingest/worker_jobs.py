@@ -15,13 +15,11 @@ from ontal_models.errors import InputError
 from ontal_models.recipe import FeatureRecipe
 from ontal_models.video.crop import Crop
 from ontal_models.video.demuxing import Demuxer, open_bytes, open_file, open_url
-from ontal_models.video.packets import CodecConfig, Packet, RawFrame
+from ontal_models.video.packets import CodecConfig, Packet, RawFrame, Video
 from ontal_models.video.snippets import Gap, Snippet
 from ontal_models.video.stream import SnippetStream
 
 HUNG_SECONDS = 120
-
-Video = CodecConfig | Packet | RawFrame
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """The folder's videos, and the threads that decode them."""
 
 import asyncio
-import os
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +9,14 @@ from pathlib import Path
 
 from ontal.labelling.keyframes import KeyframeIndex
 from ontal.labelling.loops import Loop, LoopReader, NoPicture
+from ontal_models.cores import usable_cores
 from ontal_models.errors import InputError
 from ontal_models.labels.point_file import Frame
 from ontal_models.labels.values import parse_name
 from ontal_models.video.crop import Crop
 from ontal_models.video.files import find_recordings, is_feature_file
 
-THREADS = min(4, os.cpu_count() or 1)
+THREADS = min(4, usable_cores())
 # Frames this close go to one thread, which decodes on from one to the next.
 STRETCH_SECONDS = 16
 

@@ -1,6 +1,5 @@
 """Shares streams out between NVDEC and the cores, which together decode more than either."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,7 +14,7 @@ SERVER_CORES = 3  # the event loop, the device's thread, and NVDEC's threads
 class DecoderLoad:
     """Counts in pixels of a frame, since a stream's frame rate is not known when it opens."""
 
-    def __init__(self, nvdec_streams: int, cores: int = os.cpu_count() or 1) -> None:
+    def __init__(self, nvdec_streams: int, cores: int) -> None:
         software_streams = STREAMS_PER_CORE * max(0, cores - SERVER_CORES)
         self._capacity = {True: nvdec_streams, False: software_streams}
         self._pixels = {True: 0, False: 0}
