@@ -1,16 +1,17 @@
 """One backbone call over snippets from many streams."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
 
 from ontal_models.backbones.checkpoints import find_checkpoint
+from ontal_models.backbones.cpu_teams import CpuTeams
 from ontal_models.backbones.networks import load_network
 from ontal_models.backbones.stillness import Stillness
 from ontal_models.cores import usable_cores
-from ontal_models.cuda_graphs import BucketedGraphs, bucket_sizes
+from ontal_models.cuda_graphs import BatchedFunction, BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
 from ontal_models.recipe import FeatureRecipe
@@ -40,12 +41,18 @@ class Backbone:
                     f"backbone {recipe.backbone} has {getattr(network, setting)}."
                 )
         self.recipe = recipe
-        # The most snippets worth one call. One clip already keeps a core's multipliers busy.
-        threads = min(torch.get_num_threads(), usable_cores())
-        self.batch_size = 64 if compute.device.type == "cuda" else max(2, threads)
         self._device, self._skip_still = compute.device, skip_still
-        self._encode_pictures = BucketedGraphs(network.encode_pictures)
-        self._describe_clips = BucketedGraphs(network.describe_clips)
+        self._encode_pictures: BatchedFunction
+        self._describe_clips: BatchedFunction
+        if compute.device.type == "cuda":
+            self.batch_size = 64  # the most snippets worth one call
+            self._encode_pictures = BucketedGraphs(network.encode_pictures)
+            self._describe_clips = BucketedGraphs(network.describe_clips)
+        else:
+            teams = CpuTeams(min(torch.get_num_threads(), usable_cores()))
+            self.batch_size = max(2, teams.count)
+            self._encode_pictures = partial(teams.run, network.encode_pictures)
+            self._describe_clips = partial(teams.run, network.describe_clips)
 
     @torch.inference_mode()
     def embed(self, histories: Sequence[ClipHistory], snippets: Sequence[Snippet]) -> Tensor:
