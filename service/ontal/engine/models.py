@@ -7,10 +7,12 @@ import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakValueDictionary
 
 import torch
 
+from ontal.engine.loading import on_passing_thread
 from ontal.errors import NotReady
 from ontal_models.backbones.backbone import Backbone
 from ontal_models.detector import Detector, StepModel
@@ -81,7 +83,7 @@ class ModelPool:
         try:
             self._registry.resolve(source)
         except InputError:
-            model = await asyncio.to_thread(load_model, source, self._registry)
+            model = await on_passing_thread(load_model, source, self._registry)
             self._choices[""] = Choice(await self._prepare(model), time.monotonic())
             self._default_is_fixed = True
         else:
@@ -97,13 +99,13 @@ class ModelPool:
         async with self._loading:
             if self._prompt_models is None:
                 try:
-                    self._prompt_models = await asyncio.to_thread(PromptModels)
+                    self._prompt_models = await on_passing_thread(PromptModels)
                 except InputError as error:
                     raise NotReady(str(error)) from None
                 log.warning(NOTICE)
             reference = self._prompt_models.manifest(actions).reference
             if (loaded := self._versions.get(reference)) is None:
-                model = await asyncio.to_thread(self._prompt_models.build, actions)
+                model = await on_passing_thread(self._prompt_models.build, actions)
                 loaded = self._versions[reference] = await self._prepare(model)
             self._last_preview = loaded
             return Choice(loaded, time.monotonic())
@@ -157,22 +159,23 @@ class ModelPool:
         async with self._loading:
             loaded = self._versions.get(manifest.reference)
             if not (loaded and loaded.manifest == manifest):
-                model = await asyncio.to_thread(self._registry.load, manifest.reference)
+                model = await on_passing_thread(self._registry.load, manifest.reference)
                 loaded = self._versions[manifest.reference] = await self._prepare(model)
             return loaded
 
     async def _prepare(self, model: StepModel) -> LoadedModel:
         recipe, compute = model.manifest.recipe, self._compute
         # CUDA graphs are captured on the thread that replays them, while it runs nothing else.
-        loop = asyncio.get_running_loop()
-        loader = self._device_thread if compute.device.type == "cuda" else None
+        on_device = partial(asyncio.get_running_loop().run_in_executor, self._device_thread)
         backbone = self._backbones.get(recipe)
         try:
             if backbone is None and recipe.backbone:
-                backbone = await asyncio.to_thread(Backbone, recipe, compute, self._skip_still)
-                await loop.run_in_executor(self._device_thread, backbone.warm_up)
+                backbone = await on_passing_thread(Backbone, recipe, compute, self._skip_still)
+                await on_device(backbone.warm_up)
                 self._backbones[recipe] = backbone
-            detector = await loop.run_in_executor(loader, Detector, model, compute)
+            build = partial(Detector, model, compute)
+            is_cuda = compute.device.type == "cuda"
+            detector = await (on_device(build) if is_cuda else on_passing_thread(build))
         except torch.OutOfMemoryError:
             raise NotReady(f"{model.manifest.reference} does not fit in memory.") from None
         log.info("Loaded %s.", model.manifest.reference)
