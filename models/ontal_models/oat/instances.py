@@ -38,6 +38,8 @@ class Candidate(NamedTuple):
 def candidates_of(rows: np.ndarray, now: int, early: bool) -> list[Candidate]:
     """The live proposals among one step's rows from `Head.gate`, best first within a class."""
     labels, anchors = rows[..., 2].nonzero()
+    if not len(labels):
+        return []
     return [
         Candidate(label, now + start, now + end, score, gates[early])
         for label, (start, end, score, *gates) in zip(
@@ -83,6 +85,8 @@ class InstancePicker:
     def step(self, candidates: list[Candidate], now: int) -> list[Candidate]:
         self._state.recent = [each for each in self._state.recent if each.end > now - self._memory]
         self._state.latest = candidates
+        if not (candidates or self._state.held):
+            return []
         if self._early:
             return self._emit(each for each in candidates if each.gate > self._gate_threshold)
         ended = [each for each in candidates if each.end <= now and self._is_new(each)]

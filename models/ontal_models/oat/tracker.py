@@ -108,7 +108,7 @@ class Tracker:
                 if activity.last_heard == now:
                     end = max(end, now + 0.5)
             if end - start >= 0.5:
-                placed.append(candidate._replace(start=start, end=end))
+                placed.append(Candidate(candidate.label, start, end, *candidate[3:]))
         return placed
 
     def _next_number(self) -> int:
@@ -163,7 +163,9 @@ class Tracker:
         return activity.announced
 
     def _follow(self, scores: list[float], seconds: float) -> list[Detection]:
-        detections = []
+        detections: list[Detection] = []
+        if not self.state.activities and max(scores) < ACTIVE:
+            return detections
         for label, score in enumerate(scores):
             activity = self.state.activities.get(label)
             if activity is None:
