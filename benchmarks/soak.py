@@ -110,6 +110,7 @@ def soak(server: Server, clip: Path, streams: int, hours: float) -> dict[str, fl
     metrics = scrape(server)
 
     warm = [sample for sample in samples if WARM_UP_SHARE <= sample.done <= 2 * WARM_UP_SHARE]
+    halfway = [sample for sample in samples if 0.45 <= sample.done <= 0.55]
     end = [sample for sample in samples if sample.done >= 0.9]
     lasting = warm[0].workers.keys() & end[-1].workers.keys()
     figures = {
@@ -131,7 +132,7 @@ def soak(server: Server, clip: Path, streams: int, hours: float) -> dict[str, fl
     for camera in cameras.values():
         for fate, seconds in camera.seconds_by_fate.items():
             figures[f"seconds: {fate}"] = figures.get(f"seconds: {fate}", 0) + seconds
-    for when, chosen in (("warm", warm), ("end", end)):
+    for when, chosen in (("warm", warm), ("halfway", halfway), ("end", end)):
         figures[f"threads_{when}"] = max(sample.server.threads for sample in chosen)
         parts = {
             "server": [each.server.megabytes for each in chosen],

@@ -10,8 +10,8 @@ MAX_ACTION_LENGTH = 100
 MODEL_OR_ACTIONS = "Give a model or the names of actions, not both."
 # The figures are those of benchmarks/preview.py, as in docs/preview.md.
 NOTICE = (
-    "Finding actions by name is a preview. It measured 38 mAP on clips of falls and 50 on "
-    "basketball, and 34 and 14 with the clips joined. A trained model does better."
+    "Finding actions by name is a preview. It measured 39 mAP on clips of falls and 50 on "
+    "basketball, and 32 and 14 with the clips joined. A trained model does better."
 )
 
 
