@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,17 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("ONTAL_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def restored_logging(monkeypatch):
+    """`ontal serve` sets up the whole process's logging, also when a test runs it in this one."""
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    root, ours = logging.getLogger(), logging.getLogger("ontal")
+    handlers, level = list(root.handlers), ours.level
+    yield
+    for handler in root.handlers[:]:
+        if type(handler) is logging.StreamHandler and handler not in handlers:
+            root.removeHandler(handler)
+    ours.setLevel(level)
+    logging.captureWarnings(False)
