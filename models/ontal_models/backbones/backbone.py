@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from ontal_models.backbones.checkpoints import find_checkpoint
-from ontal_models.backbones.cpu_teams import CpuTeams
+from ontal_models.backbones.cpu_teams import CpuTeams, usable_threads
 from ontal_models.backbones.networks import load_network
 from ontal_models.backbones.stillness import Stillness
-from ontal_models.cores import usable_cores
 from ontal_models.cuda_graphs import BatchedFunction, BucketedGraphs, bucket_sizes
 from ontal_models.devices import Compute
 from ontal_models.errors import InputError
@@ -49,7 +48,7 @@ class Backbone:
             self._encode_pictures = BucketedGraphs(network.encode_pictures)
             self._describe_clips = BucketedGraphs(network.describe_clips)
         else:
-            teams = CpuTeams(min(torch.get_num_threads(), usable_cores()))
+            teams = CpuTeams(usable_threads())
             self.batch_size = max(2, teams.count)
             self._encode_pictures = partial(teams.run, network.encode_pictures)
             self._describe_clips = partial(teams.run, network.describe_clips)

@@ -12,10 +12,22 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor
 
+from ontal_models.cores import usable_cores
 from ontal_models.cuda_graphs import BatchedFunction
 
 MOST_TEAMS = 8  # more would queue for the GIL
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def usable_threads() -> int:
+    """torch knows no container's quota."""
+    return min(torch.get_num_threads(), usable_cores())
+
+
+def use_threads(count: int) -> None:
+    """For the calling thread."""
+    torch.get_num_threads()  # a thread's first call would otherwise undo the next line later
+    torch.set_num_threads(count)
 
 
 class CpuTeams:
@@ -26,8 +38,7 @@ class CpuTeams:
         usual, all_started = torch.get_num_threads(), threading.Barrier(self.count)
 
         def form_team(_: int) -> None:
-            torch.get_num_threads()  # a thread's first call would otherwise undo the next line
-            torch.set_num_threads(threads // self.count)
+            use_threads(threads // self.count)
             all_started.wait()
 
         list(self._pool.map(form_team, range(self.count)))

@@ -5,11 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from ontal.bench import wording
 from ontal.bench.results import Report
 from ontal_models.evaluation.report.histograms import round_ticks
+from ontal_models.templates import templates_of
 
 CAPTION_COLUMNS = 140
 
@@ -28,13 +27,7 @@ class Axis:
 
 
 def render_plots(report: Report) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of(__package__)
     timed, featured = report.timed, report.featured
     latencies = [t.latency_ms for t in timed if t.latency_ms]
     stages = wording.stage_rows(featured) if featured else []

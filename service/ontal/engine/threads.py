@@ -9,7 +9,7 @@ import torch
 
 from ontal.engine.runner import Entry
 from ontal.engine.work import Job
-from ontal_models.cores import usable_cores
+from ontal_models.backbones.cpu_teams import usable_threads, use_threads
 from ontal_models.video.snippets import Snippet
 
 MOST_LIGHT_ROWS = 64
@@ -24,7 +24,7 @@ class ComputeThreads:
     def __init__(self, device_thread: Executor) -> None:
         self._device_thread = device_thread
         self._count = torch.get_num_threads()
-        self._all = min(self._count, usable_cores())  # torch knows no container's quota
+        self._all = usable_threads()
         self._heavy_at = time.monotonic()
 
     async def fit(self, batch: Sequence[Entry]) -> None:
@@ -33,15 +33,12 @@ class ComputeThreads:
         count = 1 if time.monotonic() - self._heavy_at > SETTLING_SECONDS else self._all
         if count != self._count:
             self._count = count
-            await asyncio.get_running_loop().run_in_executor(self._device_thread, _use, count)
+            await asyncio.get_running_loop().run_in_executor(
+                self._device_thread, use_threads, count
+            )
             torch.set_num_threads(self._all)  # the last call also sets what new threads get
 
 
 def _is_heavy(entry: Entry) -> bool:
     is_video = isinstance(entry.work, Job) and isinstance(entry.work.content, Snippet)
     return is_video or entry.track.model.manifest.network.encoder_layers > 0
-
-
-def _use(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call would otherwise undo the next line later
-    torch.set_num_threads(count)

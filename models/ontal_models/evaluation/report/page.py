@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ontal_models.evaluation.metrics import MATCH_TIOU, Evaluation
 from ontal_models.evaluation.report.histograms import Histogram, delay_histogram, length_histogram
 from ontal_models.evaluation.report.timelines import worst_timelines
 from ontal_models.evaluation.scorecard import Scorecard
+from ontal_models.templates import templates_of
 
 _CLASSES_WITH_LENGTHS = 23
 
@@ -35,13 +35,7 @@ class _Lengths:
 
 
 def render_report(card: Scorecard, title: str, attention: Attention | None = None) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of(__package__)
     environment.filters["figure"] = lambda value: "n/a" if value is None else f"{value:.1f}"
     environment.filters["seconds"] = lambda value: f"{round(value, 2):.10g} s"
     segments = card.evaluation if isinstance(card.evaluation, Evaluation) else None
